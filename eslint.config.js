@@ -1,0 +1,55 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import globals from "globals";
+import tseslint from "typescript-eslint";
+
+const FOLDERS = ["proto", "git", "control-plane", "runner", "worker-image", "cli"];
+const MAY_IMPORT = {
+  proto: [],
+  git: ["proto"],
+  "control-plane": ["proto", "git"],
+  runner: ["proto", "git"],
+  "worker-image": ["proto"],
+  cli: ["proto", "git"],
+};
+/** The only commands that run on a server. Nothing may import them but lazily. */
+const SERVER_COMMANDS = ["cli/commands/serve.ts", "cli/commands/runner.ts"];
+
+/** Covers `import()` too, which no-restricted-imports does not. */
+function importRules(folder, allowed) {
+  const banned = [...FOLDERS, "test", "scripts"].filter((other) => other !== folder && !allowed.includes(other));
+  const source = `[source.value=/^(\\.\\.\\u002F)+(${banned.join("|")})\\u002F/]`;
+  return {
+    "no-restricted-syntax": [
+      "error",
+      {
+        selector: `:matches(ImportDeclaration, ImportExpression, ExportNamedDeclaration, ExportAllDeclaration)${source}`,
+        message: `${folder}/ may import only: ${allowed.join(", ") || "itself"}.`,
+      },
+      ...(folder === "cli"
+        ? [
+            {
+              selector:
+                "ImportDeclaration[importKind='value'][source.value=/^\\..*\\u002F(serve|runner)\\.js$/]:not([source.value=/runner\\u002F/])",
+              message: "Load server commands with import().",
+            },
+          ]
+        : []),
+    ],
+  };
+}
+
+export default defineConfig(
+  { ignores: ["dist/", "control-plane/prisma/generated/"] },
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  { files: ["test/**/*.ts"], extends: [tseslint.configs.recommended] },
+  {
+    files: FOLDERS.map((folder) => `${folder}/**/*.ts`),
+    extends: [tseslint.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+    rules: { "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }] },
+  },
+  FOLDERS.map((folder) => ({ files: [`${folder}/**/*.ts`], rules: importRules(folder, MAY_IMPORT[folder]) })),
+  { files: SERVER_COMMANDS, rules: importRules("cli", [...MAY_IMPORT.cli, "control-plane", "runner"]) },
+);

@@ -1,0 +1,75 @@
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { FileSummary } from "../proto/delta.js";
+import { fromRaw } from "../proto/path.js";
+import { ByteReader, type Bytes } from "../proto/streams.js";
+import { Git } from "./git.js";
+import { ObjectReader, PACK_HEADER_BYTES, packedObjects } from "./objects.js";
+
+/** Git slows down with thousands of packs, so a small one is stored as loose objects. */
+const LOOSE_OBJECT_LIMIT = 100;
+
+/** A repository with objects and nothing else. It reads no settings or attributes, so its output is the same anywhere. */
+export class BareRepository {
+  private constructor(private readonly git: Git) {}
+
+  static open(folder: string): BareRepository {
+    if (!existsSync(join(folder, "refs"))) {
+      mkdirSync(join(folder, "objects"), { recursive: true });
+      writeFileSync(join(folder, "HEAD"), "ref: refs/heads/main\n");
+      mkdirSync(join(folder, "refs"));
+    }
+    const variables = {
+      GIT_DIR: ".",
+      GIT_CONFIG_GLOBAL: "/dev/null",
+      GIT_CONFIG_NOSYSTEM: "1",
+      GIT_ATTR_NOSYSTEM: "1",
+    };
+    const settings = { "core.bare": "true", "core.attributesFile": "/dev/null", "core.quotePath": "false" };
+    return new BareRepository(new Git(folder, variables, settings));
+  }
+
+  async addPack(pack: Bytes): Promise<void> {
+    const reader = new ByteReader(pack);
+    const header = await reader.read(PACK_HEADER_BYTES);
+    async function* whole(): AsyncGenerator<Buffer> {
+      yield header;
+      yield* reader.rest();
+    }
+    const small = packedObjects(header) < LOOSE_OBJECT_LIMIT;
+    await this.git.bytes(small ? ["unpack-objects", "-q"] : ["index-pack", "--stdin"], whole());
+  }
+
+  /** Throws unless every object of the `trees` is here. The `complete` trees are taken on trust. */
+  async checkComplete(trees: string[], complete: string[]): Promise<void> {
+    const revisions = [...trees.map((tree) => `${tree}^{tree}`), ...complete.map((tree) => `^${tree}`)];
+    await this.git.bytes(["rev-list", "--objects", "--quiet", "--stdin"], `${revisions.join("\n")}\n`);
+  }
+
+  objects(): ObjectReader {
+    return new ObjectReader(this.git);
+  }
+
+  pack(wanted: string[], held: string[]): AsyncGenerator<Buffer> {
+    return this.git.pack(wanted, held);
+  }
+
+  patch(from: string, to: string, { binary }: { binary: boolean }): AsyncGenerator<Buffer> {
+    return this.git.stream(["diff-tree", "-r", "-p", "--find-renames", ...(binary ? ["--binary"] : []), from, to]);
+  }
+
+  async lineCounts(from: string, to: string): Promise<Map<string, Pick<FileSummary, "added" | "removed">>> {
+    const lines = (text?: string): number | null => (text === "-" ? null : Number(text));
+    const records = await this.git.records(["diff-tree", "-r", "-z", "--numstat", from, to]);
+    return new Map(
+      records.map((record) => {
+        const [added, removed, ...path] = record.split("\t");
+        return [fromRaw(path.join("\t")), { added: lines(added), removed: lines(removed) }];
+      }),
+    );
+  }
+
+  listing(tree: string): AsyncGenerator<Buffer> {
+    return this.git.stream(["ls-tree", "-r", "-z", tree]);
+  }
+}

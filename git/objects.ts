@@ -1,0 +1,116 @@
+import { createHash } from "node:crypto";
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { promisify } from "node:util";
+import { deflate } from "node:zlib";
+import type { RawPath } from "../proto/path.js";
+import { ByteReader, readAtMost } from "../proto/streams.js";
+import type { Git } from "./git.js";
+
+export const TREE_MODE = "40000";
+
+export interface GitObject {
+  type: "blob" | "tree";
+  content: Buffer;
+}
+
+export interface TreeEntry {
+  mode: string;
+  oid: string;
+}
+
+export function objectId({ type, content }: GitObject): string {
+  return createHash("sha1")
+    .update(`${type} ${String(content.length)}\0`)
+    .update(content)
+    .digest("hex");
+}
+
+export function parseTree(content: Buffer): Map<RawPath, TreeEntry> {
+  const entries = new Map<RawPath, TreeEntry>();
+  for (let at = 0; at < content.length;) {
+    const space = content.indexOf(0x20, at);
+    const end = content.indexOf(0, space);
+    const mode = content.toString("latin1", at, space).replace(/^0/, "");
+    entries.set(content.toString("latin1", space + 1, end), { mode, oid: content.toString("hex", end + 1, end + 21) });
+    at = end + 21;
+  }
+  return entries;
+}
+
+export function formatTree(entries: Map<RawPath, TreeEntry>): GitObject {
+  const sorted = [...entries]
+    .map(([name, entry]) => ({ ...entry, name, order: entry.mode === TREE_MODE ? `${name}/` : name }))
+    .sort((a, b) => (a.order < b.order ? -1 : 1));
+  const parts = sorted.flatMap(({ mode, name, oid }) => [
+    Buffer.from(`${mode} ${name}\0`, "latin1"),
+    Buffer.from(oid, "hex"),
+  ]);
+  return { type: "tree", content: Buffer.concat(parts) };
+}
+
+/** A version 2 pack with no deltas, which therefore needs no other object to be read. */
+export async function formatPack(objects: GitObject[]): Promise<Buffer> {
+  const header = Buffer.from("PACK\0\0\0\x02\0\0\0\0", "latin1");
+  header.writeUInt32BE(objects.length, 8);
+  const parts: Buffer[] = [header];
+  for (const { type, content } of objects) {
+    const prefix = [(type === "tree" ? 0x20 : 0x30) | (content.length & 0x0f)];
+    for (let size = content.length >>> 4; size > 0; size >>>= 7) prefix.push(size & 0x7f);
+    parts.push(Buffer.from(prefix.map((byte, index) => (index < prefix.length - 1 ? byte | 0x80 : byte))));
+    parts.push(await promisify(deflate)(content, { level: 1 }));
+  }
+  const checksum = parts.reduce((hash, part) => hash.update(part), createHash("sha1"));
+  return Buffer.concat([...parts, checksum.digest()]);
+}
+
+export const PACK_HEADER_BYTES = 12;
+
+export function packedObjects(pack: Buffer): number {
+  return pack.length < PACK_HEADER_BYTES ? 0 : pack.readUInt32BE(8);
+}
+
+/** Reads many objects through one git process. Calls must not overlap. */
+export class ObjectReader implements Disposable {
+  private readonly child: ChildProcessWithoutNullStreams;
+  private readonly output: ByteReader;
+
+  constructor(git: Git) {
+    this.child = git.spawn(["cat-file", "--batch"]);
+    // A git that died shows as its output ending early.
+    this.child.on("error", () => undefined).stdin.on("error", () => undefined);
+    this.child.stderr.resume();
+    this.output = new ByteReader(this.child.stdout);
+  }
+
+  async *chunks(oid: string): AsyncGenerator<Buffer> {
+    this.child.stdin.write(`${oid}\n`);
+    const size = (await this.output.until(0x0a, 200)).toString().split(" ")[2];
+    if (size === undefined) throw new Error(`git object ${oid} is missing`);
+    yield* this.output.chunks(Number(size));
+    await this.output.read(1);
+  }
+
+  read(oid: string): Promise<Buffer> {
+    return readAtMost(this.chunks(oid), Infinity);
+  }
+
+  /** The first `limit` bytes, without holding the rest in memory. */
+  async head(oid: string, limit: number): Promise<Buffer> {
+    let head = Buffer.alloc(0);
+    for await (const chunk of this.chunks(oid)) {
+      if (head.length < limit) head = Buffer.concat([head, chunk]);
+    }
+    return head.subarray(0, limit);
+  }
+
+  async sha256(oid: string): Promise<string> {
+    const hash = createHash("sha256");
+    for await (const chunk of this.chunks(oid)) hash.update(chunk);
+    return hash.digest("hex");
+  }
+
+  [Symbol.dispose](): void {
+    this.child.stdin.end();
+    this.child.stdout.destroy();
+  }
+}

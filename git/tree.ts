@@ -1,0 +1,158 @@
+import { SYMLINK } from "../proto/delta.js";
+import { foldName, isGitDirectory, type RawPath } from "../proto/path.js";
+import { EMPTY_TREE } from "../proto/snapshot.js";
+import {
+  formatTree,
+  objectId,
+  parseTree,
+  TREE_MODE,
+  type GitObject,
+  type ObjectReader,
+  type TreeEntry,
+} from "./objects.js";
+
+interface Node extends TreeEntry {
+  /** Loaded on first use, so that cost follows the paths touched and not the size of the tree. */
+  children?: Map<RawPath, Node>;
+  /** How many children fold to each name. */
+  folded?: Map<string, number>;
+  edited?: boolean;
+  content?: Buffer;
+}
+
+/** More than any system follows. */
+const MAX_LINK_HOPS = 64;
+
+/** A git tree that can be read and edited in memory. */
+export class Tree {
+  private readonly root: Node;
+
+  constructor(
+    private readonly objects: ObjectReader,
+    oid: string,
+  ) {
+    this.root = { mode: TREE_MODE, oid };
+  }
+
+  /** Follows no link. */
+  async get(path: RawPath): Promise<TreeEntry | undefined> {
+    const names = path.split("/");
+    return (await this.descend(names))[names.length];
+  }
+
+  /** Why a file cannot be added at `path`. */
+  async obstacle(path: RawPath): Promise<string | undefined> {
+    const names = path.split("/");
+    const nodes = await this.descend(names);
+    const [last = this.root, absent] = [nodes.at(-1), names[nodes.length - 1]];
+    if (absent === undefined) return last.mode === TREE_MODE ? "is a folder" : undefined;
+    if (last.mode === SYMLINK) return "passes through a symbolic link";
+    if (last.mode !== TREE_MODE) return "lies inside a file or a submodule";
+    return last.folded?.get(foldName(absent)) ? "differs from another path only by case or Unicode form" : undefined;
+  }
+
+  async set(path: RawPath, mode: string, content: Buffer): Promise<void> {
+    const names = path.split("/");
+    let parent = this.root;
+    for (const [index, name] of names.entries()) {
+      const node: Node =
+        index === names.length - 1
+          ? { mode, content, oid: objectId({ type: "blob", content }) }
+          : ((await this.children(parent)).get(name) ?? { mode: TREE_MODE, oid: EMPTY_TREE });
+      await this.link(parent, name, node);
+      parent = node;
+    }
+  }
+
+  /** Folders that this leaves empty go too. */
+  async remove(path: RawPath): Promise<void> {
+    const names = path.split("/");
+    const parents = (await this.descend(names)).slice(0, names.length);
+    for (const parent of parents) parent.edited = true;
+    for (const parent of parents.reverse()) {
+      await this.link(parent, names.pop() ?? "", undefined);
+      if (parent.children?.size) break;
+    }
+  }
+
+  /** Where `path` leads once links are followed. Undefined if that is outside the tree or inside `.git`. */
+  async resolve(path: RawPath): Promise<RawPath | undefined> {
+    const resolved: string[] = [];
+    const pending = path.split("/");
+    for (let hops = 0, name = pending.shift(); name !== undefined; name = pending.shift()) {
+      if (isGitDirectory(name) || (name === ".." && resolved.pop() === undefined)) return undefined;
+      if (name === "" || name === "." || name === "..") continue;
+      const node = await this.lookUpFolded(resolved, name);
+      if (node?.mode !== SYMLINK) {
+        resolved.push(name);
+        continue;
+      }
+      // A loop leads nowhere, and so not outside.
+      if (++hops > MAX_LINK_HOPS) return path;
+      const target = (node.content ?? (await this.objects.head(node.oid, 4096))).toString("latin1");
+      if (target.startsWith("/")) return undefined;
+      pending.unshift(...target.split("/"));
+    }
+    return resolved.join("/");
+  }
+
+  /** The tree's new id, and every object that the edits made. */
+  write(): { oid: string; objects: GitObject[] } {
+    const objects = new Map<string, GitObject>();
+    const visit = (node: Node): void => {
+      if (node.content) objects.set(node.oid, { type: "blob", content: node.content });
+      if (!node.edited || !node.children) return;
+      node.children.forEach(visit);
+      const tree = formatTree(node.children);
+      node.oid = objectId(tree);
+      objects.set(node.oid, tree);
+    };
+    visit(this.root);
+    return { oid: this.root.oid, objects: [...objects.values()] };
+  }
+
+  /** The root, then the node for each name, for as far as they exist. */
+  private async descend(names: string[]): Promise<Node[]> {
+    const nodes = [this.root];
+    let node: Node | undefined = this.root;
+    for (const name of names) {
+      node = node.mode === TREE_MODE ? (await this.children(node)).get(name) : undefined;
+      if (!node) break;
+      nodes.push(node);
+    }
+    return nodes;
+  }
+
+  /** As a file system that ignores case would find it, since the tree may be checked out on one. */
+  private async lookUpFolded(folder: string[], name: string): Promise<Node | undefined> {
+    let node: Node | undefined = this.root;
+    for (const step of [...folder, name]) {
+      if (node?.mode !== TREE_MODE) return undefined;
+      const children: Map<RawPath, Node> = await this.children(node);
+      const folded = foldName(step);
+      const aliased: boolean = !children.has(step) && Boolean(node.folded?.get(folded));
+      node = aliased ? [...children].find(([other]) => foldName(other) === folded)?.[1] : children.get(step);
+    }
+    return node;
+  }
+
+  private async children(node: Node): Promise<Map<RawPath, Node>> {
+    if (node.children) return node.children;
+    node.children = parseTree(node.oid === EMPTY_TREE ? Buffer.alloc(0) : await this.objects.read(node.oid));
+    for (const name of node.children.keys()) tally(node, name, 1);
+    return node.children;
+  }
+
+  private async link(parent: Node, name: string, child: Node | undefined): Promise<void> {
+    const children = await this.children(parent);
+    tally(parent, name, Number(child !== undefined) - Number(children.has(name)));
+    if (child) children.set(name, child);
+    else children.delete(name);
+    parent.edited = true;
+  }
+}
+
+function tally(node: Node, name: string, difference: number): void {
+  const folded = foldName(name);
+  (node.folded ??= new Map<string, number>()).set(folded, (node.folded.get(folded) ?? 0) + difference);
+}

@@ -1,0 +1,100 @@
+import { z } from "zod";
+import { SealedDelta } from "./delta.js";
+import { Approval, Evidence, Mode, PrincipalKind } from "./evidence.js";
+import { Prose } from "./fields.js";
+import { Oid, Sha256 } from "./hash.js";
+import { InvocationResult, InvocationState, LogEntry } from "./invocation.js";
+import { LedgerEntry } from "./ledger.js";
+import { MAX_LINEAGE, Snapshot } from "./snapshot.js";
+import { TaskInput } from "./task-spec.js";
+import { Status, TaskView } from "./task.js";
+import { ModelCall } from "./usage.js";
+
+// The bodies of the HTTP API. Their version is the `/v1` in each path.
+
+export const LEASE_HEADER = "x-countersign-lease";
+/** Carries the method and path that a sandbox asked for, so that they never become part of one of our URLs. */
+export const TARGET_HEADER = "x-countersign-target";
+
+export const Problem = z.looseObject({ status: Status, message: z.string() }).meta({ id: "Problem" });
+export const Done = z.object({ status: z.literal("ok") });
+
+export const ServerInfo = z.object({ version: z.string(), pid: z.int(), active_tasks: z.int() });
+
+export const TokenRequest = z.strictObject({
+  kind: PrincipalKind,
+  name: z.string().regex(/^[\w.@-]{1,100}$/, "may hold letters, digits and . @ - _"),
+});
+export const TokenReply = TokenRequest.extend({ token: z.string() }).strip();
+
+export const RepositoryRequest = z.strictObject({
+  /** Any stable name for one of the caller's repositories. */
+  key: Sha256,
+  name: Prose.max(4096),
+  trees: z.array(Oid).max(MAX_LINEAGE + 2),
+});
+export const RepositoryReply = z.object({ id: z.string(), known_trees: z.array(Oid) });
+
+export const SubmitRequest = z.strictObject({
+  task: TaskInput,
+  snapshot: Snapshot,
+  worker: z.string().optional(),
+  reviewer: z.string().optional(),
+  lead: z.string().optional(),
+  mode: Mode.optional(),
+  budget_usd: z.number().positive().max(1_000_000).optional(),
+});
+export type SubmitRequest = z.infer<typeof SubmitRequest>;
+
+export const BindingRequest = z.strictObject({ binding: z.string().max(200) });
+export const ReviseRequest = z.strictObject({ message: Prose.max(100_000) });
+
+export const TaskList = z.object({ tasks: z.array(TaskView) });
+
+export const InvocationView = z.object({
+  id: z.string(),
+  kind: z.string(),
+  state: InvocationState,
+  runner: z.string().nullable(),
+  result: InvocationResult.nullable(),
+  queued_at: z.iso.datetime(),
+  claimed_at: z.iso.datetime().nullable(),
+  ended_at: z.iso.datetime().nullable(),
+});
+
+export const TaskDetail = TaskView.extend({
+  invocations: z.array(InvocationView),
+  /** Every delta that was sealed, oldest first, by the invocation that made it. */
+  deltas: z.array(z.string()),
+  model_calls: z.array(ModelCall),
+});
+export type TaskDetail = z.infer<typeof TaskDetail>;
+
+/** All that `apply` needs, in a form that it can check for itself. */
+export const Delivery = z.object({
+  approval: Approval,
+  evidence: Evidence,
+  snapshot: Snapshot,
+  delta: SealedDelta,
+  /** New contents in base64, by their SHA-256. */
+  contents: z.record(Sha256, z.string()),
+  applied: z.boolean(),
+});
+export type Delivery = z.infer<typeof Delivery>;
+
+export const LedgerPage = z.object({ entries: z.array(LedgerEntry) });
+export const LedgerCheck = z.object({ entries: z.int(), head: Sha256, broken_at: z.int().nullable() });
+
+/** One `data:` line of a task's event stream. */
+export const LiveEvent = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("task"), task: TaskView }),
+  z.object({
+    type: z.literal("log"),
+    cursor: z.int(),
+    invocation: z.string(),
+    at: z.iso.datetime(),
+    entries: z.array(LogEntry),
+  }),
+  z.object({ type: z.literal("server_stopping") }),
+]);
+export type LiveEvent = z.infer<typeof LiveEvent>;

@@ -1,0 +1,45 @@
+import { EventEmitter, once } from "node:events";
+import type { Bus, RequestHandler } from "./bus.js";
+import type { RequestEnvelope, RunnerReply, Signal } from "./messages.js";
+
+export class MemoryBus implements Bus {
+  private readonly events = new EventEmitter().setMaxListeners(0);
+  private readonly announced = new Set<string>();
+  private handler?: RequestHandler;
+
+  announce(invocation: string): Promise<void> {
+    this.announced.add(invocation);
+    this.events.emit("announced");
+    return Promise.resolve();
+  }
+
+  async nextAnnouncement(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      const [first] = this.announced;
+      if (first !== undefined && this.announced.delete(first)) return;
+      await once(this.events, "announced", { signal });
+    }
+  }
+
+  request(envelope: RequestEnvelope): Promise<RunnerReply> {
+    return this.handler?.(envelope) ?? Promise.reject(new Error("no control plane is listening"));
+  }
+
+  serve(handler: RequestHandler): void {
+    this.handler = handler;
+  }
+
+  signal(type: Signal["type"], id: string): void {
+    this.events.emit(`${type}.${id}`);
+  }
+
+  onSignal(type: Signal["type"], id: string, listener: () => void): () => void {
+    this.events.on(`${type}.${id}`, listener);
+    return () => this.events.off(`${type}.${id}`, listener);
+  }
+
+  close(): Promise<void> {
+    this.handler = undefined;
+    return Promise.resolve();
+  }
+}

@@ -1,0 +1,39 @@
+import { z } from "zod";
+import { InvocationResult, LogBatch } from "../invocation.js";
+
+const Id = z.string().regex(/^[\w-]{1,100}$/);
+
+/** A runner's requests. Each is safe to send twice. */
+export const RunnerRequest = z.discriminatedUnion("type", [
+  /** The runner has just started, so whatever an earlier `boot` of it held is lost. */
+  z.object({ type: z.literal("hello"), instance: Id, boot: Id }),
+  /** The runner picks the lease's id, so that a repeated claim returns the same invocation. */
+  z.object({ type: z.literal("claim"), instance: Id, boot: Id, lease: Id }),
+  z.object({ type: z.literal("heartbeat"), lease: Id }),
+  z.object({ type: z.literal("log"), lease: Id, sequence: z.int().min(0), batch: LogBatch }),
+  z.object({ type: z.literal("result"), lease: Id, result: InvocationResult }),
+]);
+export type RunnerRequest = z.infer<typeof RunnerRequest>;
+
+export const RequestEnvelope = z.object({ version: z.literal(1), token: z.string(), request: RunnerRequest });
+export type RequestEnvelope = z.infer<typeof RequestEnvelope>;
+
+const Reply = z.object({ version: z.literal(1) });
+
+export const RunnerReply = z.discriminatedUnion("type", [
+  Reply.extend({ type: z.literal("ok") }),
+  Reply.extend({ type: z.literal("claimed"), invocation: z.string(), lease_seconds: z.number() }),
+  /** The lease is no longer this runner's. */
+  Reply.extend({ type: z.literal("stale") }),
+  Reply.extend({ type: z.literal("refused"), message: z.string() }),
+  /** The control plane failed, perhaps briefly. */
+  Reply.extend({ type: z.literal("retry") }),
+]);
+export type RunnerReply = z.infer<typeof RunnerReply>;
+
+export const WorkNotice = z.object({ version: z.literal(1), invocation: z.string() });
+export type WorkNotice = z.infer<typeof WorkNotice>;
+
+/** Hints to look at the database sooner. Losing one costs only time. */
+export const Signal = z.object({ version: z.literal(1), type: z.enum(["task_changed", "revoked"]), id: z.string() });
+export type Signal = z.infer<typeof Signal>;

@@ -1,0 +1,104 @@
+import { z } from "zod";
+import { Prose, seconds } from "./fields.js";
+import { Command } from "./gate.js";
+
+const Name = z.string().regex(/^\w[\w.-]{0,63}$/, "a name may hold letters, digits, dots, dashes and underscores");
+const DAY = 24 * 3600;
+
+const ProviderConfig = z
+  .strictObject({
+    protocol: z.enum(["anthropic", "openai", "gemini"]),
+    base_url: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }),
+    // The message must not repeat the value: people paste the key itself here.
+    key_env: z
+      .string()
+      .regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, not the key itself")
+      .optional(),
+    key_file: Prose.optional(),
+  })
+  .refine((provider) => !(provider.key_env && provider.key_file), "give key_env or key_file, not both");
+export type ProviderConfig = z.infer<typeof ProviderConfig>;
+
+export const AgentName = z.enum(["claude-code", "command"]);
+export const Rung = z.enum(["grunt", "workhorse", "orchestrator", "executive"]);
+
+const RouteConfig = z
+  .strictObject({
+    agent: AgentName,
+    rung: Rung.default("grunt"),
+    provider: Name.optional(),
+    model: Prose.optional(),
+    effort: z.enum(["low", "medium", "high", "xhigh", "max"]).optional(),
+    command: Command.optional(),
+    tools: z.enum(["all", "files"]).default("all"),
+    timeout_seconds: seconds(DAY).default(1800),
+    idle_timeout_seconds: seconds(DAY).default(600),
+    provider_retries: z.int().min(0).max(20).default(5),
+  })
+  .superRefine((route, context) => {
+    const refuse = (key: string, message: string): void => {
+      context.addIssue({ code: "custom", path: [key], message });
+    };
+    const scripted = route.agent === "command";
+    if (scripted && !route.command) refuse("command", "is required for agent: command");
+    if (!scripted && route.command) refuse("command", "is only for agent: command");
+    if (scripted && route.tools === "files") refuse("tools", "a command cannot be limited to file tools");
+    if (!route.provider && (!scripted || route.model)) refuse("provider", "is required");
+    if (!route.model && (!scripted || route.provider)) refuse("model", "is required");
+  });
+
+/** A route as a task stores it, so that a later edit of the configuration does not change a running task. */
+export const Route = z.object({
+  name: z.string(),
+  agent: AgentName,
+  rung: Rung,
+  provider: z.string().optional(),
+  model: z.string().optional(),
+  effort: z.string().optional(),
+  command: z.array(z.string()).optional(),
+  tools: z.enum(["all", "files"]),
+  timeout_seconds: z.number(),
+  idle_timeout_seconds: z.number(),
+  provider_retries: z.int(),
+});
+export type Route = z.infer<typeof Route>;
+
+export const SandboxLimits = z.strictObject({
+  memory_mb: z.int().min(64).default(4096),
+  cpus: z.number().min(0.1).default(2),
+  processes: z.int().min(64).default(1024),
+  disk_mb: z.int().min(16).default(8192),
+  output_mb: z.int().min(1).default(1024),
+  delta_mb: z.int().min(1).max(256).default(64),
+});
+export type SandboxLimits = z.infer<typeof SandboxLimits>;
+
+export const ServerConfig = z
+  .strictObject({
+    version: z.literal(1).default(1),
+    providers: z.record(Name, ProviderConfig).default({}),
+    routes: z.record(Name, RouteConfig).default({}),
+    default_worker: Name.optional(),
+    sandbox: SandboxLimits.prefault({}),
+    runner: z.strictObject({ slots: z.int().min(1).max(256).default(4), base_image: Prose.optional() }).prefault({}),
+    fleet: z.strictObject({ lease_seconds: seconds(3600).default(30) }).prefault({}),
+  })
+  .superRefine(({ providers, routes, default_worker }, context) => {
+    for (const [name, { provider }] of Object.entries(routes)) {
+      if (provider === undefined) continue;
+      const protocol = Object.hasOwn(providers, provider) ? providers[provider]?.protocol : undefined;
+      if (protocol === "anthropic") continue;
+      const message = protocol
+        ? `"${provider}" speaks ${protocol}, and this release relays only the anthropic protocol`
+        : `"${provider}" is not under providers`;
+      context.addIssue({ code: "custom", path: ["routes", name, "provider"], message });
+    }
+    if (default_worker !== undefined && !Object.hasOwn(routes, default_worker)) {
+      context.addIssue({
+        code: "custom",
+        path: ["default_worker"],
+        message: `"${default_worker}" is not under routes`,
+      });
+    }
+  });
+export type ServerConfig = z.infer<typeof ServerConfig>;

@@ -1,0 +1,66 @@
+import { z } from "zod";
+import { domainHash, Oid, Sha256 } from "./hash.js";
+
+export const MAX_CHANGED_FILES = 10_000;
+
+export const FileMode = z.enum(["100644", "100755", "120000"]);
+export type FileMode = z.infer<typeof FileMode>;
+export const SYMLINK = "120000";
+
+export const FileVersion = z.object({ mode: FileMode, oid: Oid, sha256: Sha256 });
+export type FileVersion = z.infer<typeof FileVersion>;
+
+/** A rename is a deletion and an addition. Paths are spelt as `encodePath` spells them. */
+export const Change = z.object({ path: z.string(), before: FileVersion.nullable(), after: FileVersion.nullable() });
+export type Change = z.infer<typeof Change>;
+
+export const SealedDelta = z
+  .object({
+    version: z.literal(1),
+    snapshot_tree: Oid,
+    result_tree: Oid,
+    /** Sorted by the bytes of the path. Always measured from the snapshot, whichever attempt made it. */
+    changes: z.array(Change),
+  })
+  .meta({ id: "SealedDelta" });
+export type SealedDelta = z.infer<typeof SealedDelta>;
+
+export const DeltaHashes = z.object({ worker_delta_hash: Sha256, projected_task_patch_hash: Sha256 });
+
+export function deltaHashes({ changes, snapshot_tree, result_tree }: SealedDelta): z.infer<typeof DeltaHashes> {
+  const content = (file: FileVersion | null): object | null => file && { mode: file.mode, sha256: file.sha256 };
+  const entries = changes.map(({ path, before, after }) => ({ path, before: content(before), after: content(after) }));
+  return {
+    worker_delta_hash: domainHash("worker_delta", entries),
+    projected_task_patch_hash: domainHash("projected_task_patch", { changes, snapshot_tree, result_tree }),
+  };
+}
+
+export const FileSummary = z.object({
+  path: z.string(),
+  change: z.enum(["added", "modified", "deleted"]),
+  /** Line counts; null for a binary file, whose content a diff does not show. */
+  added: z.int().nullable(),
+  removed: z.int().nullable(),
+});
+export type FileSummary = z.infer<typeof FileSummary>;
+
+export const Finding = z
+  .object({
+    kind: z.enum(["out_of_scope", "protected", "unsafe_path"]),
+    severity: z.enum(["refuse", "flag"]),
+    file: z.string(),
+    line: z.int().nullable(),
+    reason: z.string(),
+  })
+  .meta({ id: "Finding" });
+export type Finding = z.infer<typeof Finding>;
+
+/** What a task remembers of a sealed delta. */
+export const DeltaSummary = DeltaHashes.extend({
+  invocation: z.string(),
+  result_tree: Oid,
+  files: z.array(FileSummary),
+  findings: z.array(Finding),
+});
+export type DeltaSummary = z.infer<typeof DeltaSummary>;

@@ -1,0 +1,124 @@
+import { isUtf8 } from "node:buffer";
+import { createReadStream } from "node:fs";
+import { closest, distance } from "fastest-levenshtein";
+import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type Document } from "yaml";
+import type { z } from "zod";
+import { codeOf, Failure, messageOf } from "./status.js";
+import { readAtMost } from "./streams.js";
+
+// The one reader for every file that people write: tasks, configuration and policy. JSON is read as YAML.
+
+export const MAX_DOCUMENT_BYTES = 1 << 20;
+
+const READ_ERRORS: Record<string, string> = {
+  ENOENT: "there is no such file",
+  EISDIR: "it is a folder",
+  EACCES: "permission is denied",
+};
+
+export async function readDocument<T extends z.ZodType>(path: string, schema: T): Promise<z.output<T>> {
+  const source = path === "-" ? process.stdin : createReadStream(path);
+  const bytes = await readAtMost(source, MAX_DOCUMENT_BYTES + 1).catch((error: unknown) => {
+    throw new Failure("needs_context", `Cannot read ${path}: ${READ_ERRORS[codeOf(error) ?? ""] ?? messageOf(error)}.`);
+  });
+  return parseBytes(path === "-" ? "standard input" : path, bytes, schema);
+}
+
+export function parseBytes<T extends z.ZodType>(name: string, bytes: Buffer, schema: T): z.output<T> {
+  if (bytes.length > MAX_DOCUMENT_BYTES) throw new Failure("needs_context", `${name} is over the limit of 1 MiB.`);
+  const lines = new LineCounter();
+  const at = (offset: number): string => `${name}, line ${String(lines.linePos(offset).line)}`;
+  const document = parseDocument(decode(name, bytes), { lineCounter: lines, prettyErrors: false, merge: true });
+
+  const [syntax] = document.errors;
+  if (syntax) throw new Failure("needs_context", `${at(syntax.pos[0])}: ${explainSyntax(document, syntax)}`);
+
+  let value: unknown;
+  try {
+    // A key with nothing after it, often left when its entries are commented out, counts as absent.
+    visit(document, {
+      Pair: (_, pair) => (isScalar(pair.value) && pair.value.value === null ? visit.REMOVE : undefined),
+    });
+    value = document.toJS() ?? {};
+  } catch (error) {
+    throw new Failure("needs_context", `${name}: ${messageOf(error)}. A value that starts with * needs quotes.`);
+  }
+
+  const parsed = schema.safeParse(value, { error: explainIssue });
+  if (parsed.success) return parsed.data;
+  const problems = parsed.error.issues.slice(0, 10).map((issue) => {
+    const path = issue.code === "unrecognized_keys" ? [...issue.path, ...issue.keys.slice(0, 1)] : issue.path;
+    return `${at(offsetOf(document, path))}: ${describeIssue(issue)}`;
+  });
+  throw new Failure("needs_context", problems.join("\n"));
+}
+
+export function describeIssue({ path, message }: { path: PropertyKey[]; message: string }): string {
+  const field = path.map((key) => (typeof key === "number" ? `[${String(key)}]` : `.${String(key)}`)).join("");
+  return field ? `${field.replace(/^\./, "")}: ${message}` : message;
+}
+
+function decode(name: string, bytes: Buffer): string {
+  const [first, second] = bytes;
+  const little = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
+  const big = (first === 0xfe && second === 0xff) || first === 0;
+  if (!little && !big && !isUtf8(bytes)) {
+    const line = bytes.toString().split("\ufffd", 1).join().split("\n").length;
+    throw new Failure(
+      "needs_context",
+      `${name}, line ${String(line)}: this is not UTF-8 text. Save the file as UTF-8.`,
+    );
+  }
+  return new TextDecoder(little ? "utf-16le" : big ? "utf-16be" : "utf-8").decode(bytes).replace(/\r\n?/g, "\n");
+}
+
+function explainSyntax(document: Document, error: Document["errors"][number]): string {
+  if (error.code === "BLOCK_AS_IMPLICIT_KEY") return "a value that holds a colon and a space needs quotes";
+  if (error.code === "MULTIPLE_DOCS") return "the file holds more than one document";
+  if (error.code !== "DUPLICATE_KEY") return error.message;
+  let key = "a key";
+  visit(document, {
+    Scalar(_, node) {
+      if (node.range?.[0] === error.pos[0]) key = `"${String(node.value)}"`;
+    },
+  });
+  return `${key} is given twice`;
+}
+
+const TYPE_NAMES: Record<string, string> = {
+  string: "text",
+  object: "keys with values",
+  record: "keys with values",
+  array: "a list",
+  int: "a whole number",
+  number: "a number",
+};
+
+function explainIssue(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === "unrecognized_keys") {
+    const known = Object.keys((issue.inst as z.ZodObject).shape);
+    const [key = ""] = issue.keys;
+    const nearest = closest(key.toLowerCase().slice(0, 100), known);
+    const close = distance(key.toLowerCase().slice(0, 100), nearest) <= nearest.length / 2 || nearest.startsWith(key);
+    return `unknown key "${key}". ${close ? `Did you mean "${nearest}"?` : `The keys here are ${known.join(", ")}.`}`;
+  }
+  if (issue.input === undefined) return "is required";
+  if (issue.code === "invalid_value") return `must be ${issue.values.map(String).join(" or ")}`;
+  if (issue.code !== "invalid_type") return undefined;
+  const hint = issue.expected === "string" && !Array.isArray(issue.input) ? "; put the value in quotes" : "";
+  return `expected ${TYPE_NAMES[issue.expected] ?? issue.expected}${hint}`;
+}
+
+/** Where the field starts, or its nearest ancestor when the field is absent. */
+function offsetOf(document: Document, path: PropertyKey[]): number {
+  let node: unknown = document.contents;
+  let offset = 0;
+  for (const key of path) {
+    const pair = isMap(node) ? node.items.find((item) => String(item.key) === String(key)) : undefined;
+    node = isSeq(node) ? node.items[Number(key)] : pair?.value;
+    const start = pair?.key ?? node;
+    if (!isNode(start)) break;
+    offset = start.range?.[0] ?? offset;
+  }
+  return offset;
+}

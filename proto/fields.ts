@@ -1,0 +1,47 @@
+import { posix } from "node:path";
+import { z } from "zod";
+
+// Fields that people type. Each accepts the usual spellings and yields one.
+
+const SECONDS_PER: Record<string, number> = { "": 1, s: 1, m: 60, h: 3600 };
+
+export function seconds(most: number): z.ZodType<number, number | string> {
+  const expected = "expected a duration, such as 300 or 5m";
+  return z
+    .union([z.number(), z.string()], expected)
+    .transform((value, context) => {
+      if (typeof value === "number") return value;
+      const [, amount, unit = ""] = /^\s*(\d+(?:\.\d+)?)\s*([smh]?)\s*$/i.exec(value) ?? [];
+      if (amount === undefined) context.addIssue(`${expected}, not "${value}"`);
+      return Number(amount) * (SECONDS_PER[unit.toLowerCase()] ?? 1);
+    })
+    .pipe(
+      z
+        .number()
+        .positive("must be above 0")
+        .max(most, `must be at most ${String(most)} seconds`),
+    );
+}
+
+export const Prose = z
+  .string()
+  .trim()
+  .min(1, "must not be empty")
+  .refine((text) => !text.includes("\0") && text.isWellFormed(), "must be text, with no NUL character");
+
+/** A list, for which one item may stand alone. */
+export function listOf<T extends z.ZodType>(item: T, most: number): z.ZodPreprocess<z.ZodArray<T>> {
+  return z.preprocess(
+    (value): unknown => (Array.isArray(value) ? value : [value]),
+    z.array(item).max(most, `may hold at most ${String(most)} entries`),
+  );
+}
+
+/** A file, folder or glob, relative to the repository's root. The root itself is `.`. */
+export const RepositoryPath = Prose.max(1000).transform((typed, context) => {
+  const path = posix.normalize(typed.replaceAll("\\", "/")).normalize("NFC");
+  if (/^(\/|[a-z]:\/|~\/)/i.test(path)) context.addIssue(`"${typed}" must be relative to the repository's root`);
+  else if (path === ".." || path.startsWith("../")) context.addIssue(`"${typed}" is outside the repository`);
+  else if (path.startsWith("!")) context.addIssue(`"${typed}": a path cannot be negated; list what is included`);
+  return path === "./" ? "." : path;
+});

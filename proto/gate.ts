@@ -1,0 +1,86 @@
+import { join, split } from "shlex";
+import { z } from "zod";
+import { RepositoryPath, seconds } from "./fields.js";
+
+export const MAX_GATES = 16;
+
+export const Gate = z
+  .object({ argv: z.array(z.string()).min(1), cwd: z.string(), timeout_seconds: z.number() })
+  .meta({ id: "Gate" });
+export type Gate = z.infer<typeof Gate>;
+
+const SHELL_SYNTAX = /[|&;<>()$`*?[{~#\n]/;
+const SHELL_START = /^(\w+=|(cd|export|exit|set|source|if|for|while|command|!|\.)(\s|$))/;
+
+/** A plain command becomes its words. One that needs a shell, such as `a && b`, gets one. */
+function toArgv(command: string): string[] {
+  const unquoted = command.replace(/'[^']*'|"[^"$`\\]*"/g, "");
+  return SHELL_SYNTAX.test(unquoted) || SHELL_START.test(command) ? ["sh", "-c", command] : split(command);
+}
+
+// YAML reads `true` and `5` in an argument list as a boolean and a number.
+const Word = z.preprocess(
+  (word) => (typeof word === "boolean" || Number.isSafeInteger(word) ? String(word) : word),
+  z
+    .string()
+    .max(100_000)
+    .refine((word) => !word.includes("\0"), "must not hold a NUL character"),
+);
+
+export const Command = z.preprocess(
+  (value, context) => {
+    if (typeof value !== "string" && typeof value !== "boolean") return value;
+    try {
+      return toArgv(String(value).trim());
+    } catch {
+      context.addIssue(`a quote is not closed in: ${String(value)}`);
+      return z.NEVER;
+    }
+  },
+  z.array(Word).refine((argv) => Boolean(argv[0]), "must name a program"),
+);
+
+/** A gate as people write it: a command line, an argument list, or the full form. */
+export const GateInput = z.preprocess(
+  (value) => (typeof value === "object" && !Array.isArray(value) ? value : { argv: value }),
+  z.strictObject({
+    argv: Command,
+    cwd: RepositoryPath.default("."),
+    timeout_seconds: seconds(4 * 3600).default(600),
+  }),
+);
+
+export function describeGate({ argv, cwd }: Gate): string {
+  const command = argv.length === 3 && argv[0] === "sh" && argv[1] === "-c" ? String(argv[2]) : join(argv);
+  return cwd === "." ? command : `${command} (in ${cwd})`;
+}
+
+export const GateOutcome = z.enum(["passed", "failed", "timeout", "out_of_memory", "missing", "changed_files"]);
+
+export const GateRecord = Gate.extend({
+  outcome: GateOutcome,
+  exit_code: z.int().nullable(),
+  duration_ms: z.int(),
+  /** The head and tail of what the gate printed. */
+  output: z.string(),
+  /** What was missing, or which tracked files were changed. */
+  detail: z.string().nullable(),
+}).meta({ id: "GateRecord" });
+export type GateRecord = z.infer<typeof GateRecord>;
+
+export function describeGateOutcome(record: GateRecord): string {
+  switch (record.outcome) {
+    case "passed":
+      return "passed";
+    case "failed":
+      return `failed with exit code ${String(record.exit_code)}`;
+    case "timeout":
+      return `ran past its timeout_seconds of ${String(record.timeout_seconds)}`;
+    case "out_of_memory":
+      return "ran out of memory (the limit is sandbox.memory_mb)";
+    case "missing":
+      return `could not start: ${String(record.detail)}`;
+    case "changed_files":
+      return `changed tracked files: ${String(record.detail)}`;
+  }
+}

@@ -1,0 +1,23 @@
+import http, { type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
+import { pipeline } from "node:stream/promises";
+import type { Bytes } from "./streams.js";
+
+export interface HttpRequest {
+  method: string;
+  headers: OutgoingHttpHeaders;
+  body?: Buffer | Bytes;
+  signal?: AbortSignal;
+}
+
+/**
+ * Resolves at the reply's headers. Unlike `fetch` it follows no redirect, decodes nothing, puts no time limit on a
+ * quiet stream, and costs a short-lived command nothing to load.
+ */
+export async function send(url: URL, { method, headers, body, signal }: HttpRequest): Promise<IncomingMessage> {
+  const transport = url.protocol === "https:" ? (await import("node:https")).default : http;
+  return new Promise((resolve, reject) => {
+    const request = transport.request(url, { method, headers, signal }, resolve).on("error", reject);
+    if (body === undefined || Buffer.isBuffer(body)) request.end(body);
+    else pipeline(body, request).catch(reject);
+  });
+}

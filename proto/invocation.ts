@@ -1,0 +1,67 @@
+import { z } from "zod";
+import { Route, SandboxLimits } from "./config.js";
+import { Gate, GateRecord } from "./gate.js";
+import { Oid } from "./hash.js";
+import { Snapshot } from "./snapshot.js";
+
+const Inputs = z.object({
+  version: z.literal(1),
+  id: z.string(),
+  task: z.string(),
+  snapshot: Snapshot,
+  /** What the workspace holds at the start: the snapshot, plus the last sealed delta if there is one. */
+  tree: Oid,
+  gates: z.array(Gate),
+  limits: SandboxLimits.strip(),
+});
+
+/** An invocation's inputs. They never change once it is queued. */
+export const Manifest = z
+  .discriminatedUnion("kind", [
+    Inputs.extend({ kind: z.literal("worker"), route: Route, packet: z.string() }),
+    Inputs.extend({ kind: z.literal("verifier") }),
+  ])
+  .meta({ id: "Manifest" });
+export type Manifest = z.infer<typeof Manifest>;
+export type WorkerManifest = Extract<Manifest, { kind: "worker" }>;
+
+/** A worker stops and asks by starting a line of its last message with this. */
+export const QUESTION_MARKER = "NEEDS_CONTEXT:";
+
+export const Outcome = z.enum([
+  "completed",
+  "question",
+  "agent_failed",
+  "timeout",
+  "idle_timeout",
+  "limit_exceeded",
+  "gate_missing",
+  "sandbox_unavailable",
+  "sandbox_lost",
+]);
+export type Outcome = z.infer<typeof Outcome>;
+
+export const InvocationResult = z
+  .object({
+    version: z.literal(1),
+    outcome: Outcome,
+    /** The worker's last words or question, or the cause of a failure. */
+    message: z.string().max(20_000),
+    /** The id of the worker image. Null if no sandbox started. */
+    image: z.string().nullable(),
+    agent_version: z.string().nullable(),
+    gates: z.array(GateRecord),
+  })
+  .meta({ id: "InvocationResult" });
+export type InvocationResult = z.infer<typeof InvocationResult>;
+
+export const InvocationState = z.enum(["queued", "leased", "finished", "revoked"]);
+
+export const LogEntry = z.object({
+  /** `action` is a tool call, `message` the agent's words, `output` what a program printed, `note` our own remark. */
+  kind: z.enum(["action", "message", "output", "note"]),
+  text: z.string(),
+});
+export type LogEntry = z.infer<typeof LogEntry>;
+
+export const LogBatch = z.object({ version: z.literal(1), entries: z.array(LogEntry) });

@@ -1,0 +1,15 @@
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+// This file runs from `dist/proto` when installed and from `proto` under test.
+const parent = dirname(dirname(fileURLToPath(import.meta.url)));
+const root = existsSync(join(parent, "package.json")) ? parent : dirname(parent);
+
+export function packagePath(...parts: string[]): string {
+  return join(root, ...parts);
+}
+
+export function packageVersion(): string {
+  return (JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string }).version;
+}

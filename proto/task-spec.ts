@@ -1,0 +1,30 @@
+import { z } from "zod";
+import { listOf, Prose, RepositoryPath } from "./fields.js";
+import { Gate, GateInput, MAX_GATES } from "./gate.js";
+
+/** A task as its caller writes it, in a task file or a request. */
+export const TaskInput = z.strictObject({
+  version: z.literal(1).default(1),
+  goal: Prose,
+  plan: Prose.optional(),
+  allowed_paths: listOf(RepositoryPath, 1000)
+    .refine((paths) => paths.length > 0, "must name a path; leave it out to allow the whole repository")
+    .optional(),
+  acceptance_criteria: listOf(Prose, 256).default([]),
+  constraints: listOf(Prose, 256).default([]),
+  out_of_scope: listOf(Prose, 256).default([]),
+  gates: listOf(GateInput, MAX_GATES).default([]),
+});
+export type TaskInput = z.infer<typeof TaskInput>;
+
+/** The task with nothing left to default, and with the repository's gates added. */
+export const TaskSpec = z.object({
+  goal: z.string(),
+  plan: z.string().nullable(),
+  allowed_paths: z.array(z.string()),
+  acceptance_criteria: z.array(z.string()),
+  constraints: z.array(z.string()),
+  out_of_scope: z.array(z.string()),
+  gates: z.array(Gate),
+});
+export type TaskSpec = z.infer<typeof TaskSpec>;

@@ -1,0 +1,137 @@
+import { z } from "zod";
+import { Route } from "./config.js";
+import { DeltaSummary, FileSummary, Finding } from "./delta.js";
+import { Actor, Approval, Mode } from "./evidence.js";
+import { Gate, GateRecord } from "./gate.js";
+import { Sha256 } from "./hash.js";
+import { Policy } from "./policy.js";
+import { Snapshot } from "./snapshot.js";
+import { STATUSES } from "./status.js";
+import { TaskSpec } from "./task-spec.js";
+
+export const Status = z.enum(STATUSES);
+
+export const Phase = z.enum([
+  "resolve",
+  "preflight",
+  "classify",
+  "recon",
+  "plan",
+  "plan_check",
+  "work",
+  "audit",
+  "gate",
+  "lead_review",
+  "final_check",
+  "integrate",
+]);
+export type Phase = z.infer<typeof Phase>;
+
+export const PhaseRecord = z.object({
+  phase: Phase,
+  outcome: z.enum(["passed", "skipped", "failed"]),
+  started_at: z.iso.datetime(),
+  ended_at: z.iso.datetime(),
+});
+export type PhaseRecord = z.infer<typeof PhaseRecord>;
+
+/** The part of a task that is settled when it is accepted. */
+export const Brief = z.object({
+  id: z.string(),
+  mode: Mode,
+  spec: TaskSpec,
+  policy: Policy,
+  snapshot: Snapshot,
+  repository_name: z.string(),
+  route: Route,
+  budget_micro_usd: z.int().nullable(),
+  created_by: Actor,
+  created_at: z.iso.datetime(),
+});
+export type Brief = z.infer<typeof Brief>;
+
+const WaitingFor = z.enum(["approval", "apply"]);
+
+/** A task as it is stored, and as the lifecycle changes it. */
+export const Task = Brief.extend({
+  version: z.literal(1),
+  status: Status,
+  message: z.string(),
+  phase: Phase,
+  phase_started_at: z.iso.datetime(),
+  phases: z.array(PhaseRecord),
+  waiting_for: WaitingFor.nullable(),
+  /** The one invocation whose reports count. */
+  invocation: z.object({ id: z.string(), claimed: z.boolean() }).nullable(),
+  invocations_started: z.int(),
+  /** Sandboxes lost in a row through no fault of the worker. */
+  losses: z.int(),
+  /** Counts from 1 again after each revision. */
+  attempt: z.int(),
+  revisions: z.array(z.object({ message: z.string(), question: z.string().nullable(), by: Actor })),
+  question: z.string().nullable(),
+  worker_summary: z.string().nullable(),
+  delta: DeltaSummary.nullable(),
+  /** The latest run of the gates, with the delta that it ran on. */
+  verification: z
+    .object({ invocation: z.string(), delta: z.string(), image: z.string(), gates: z.array(GateRecord) })
+    .nullable(),
+  binding: Sha256.nullable(),
+  approval: Approval.nullable(),
+  applied: z.boolean(),
+});
+export type Task = z.infer<typeof Task>;
+
+export const TaskState = z.enum(["queued", "running", "waiting", "ended"]);
+export type TaskState = z.infer<typeof TaskState>;
+
+export function stateOf(task: Task): TaskState {
+  if (task.invocation) return task.invocation.claimed ? "running" : "queued";
+  return task.waiting_for ? "waiting" : "ended";
+}
+
+/** A task as callers see it. */
+export const TaskView = z
+  .object({
+    version: z.literal(1),
+    id: z.string(),
+    status: Status,
+    state: TaskState,
+    phase: Phase,
+    waiting_for: WaitingFor.nullable(),
+    binding: Sha256.nullable(),
+    message: z.string(),
+    /** Null when a model with no known price answered. */
+    cost_usd: z.number().nullable(),
+    cost_estimated: z.boolean(),
+    budget_usd: z.number().nullable(),
+    findings: z.array(Finding),
+    goal: z.string(),
+    mode: Mode,
+    repository: z.string(),
+    base_commit: z.string().nullable(),
+    worker: z.object({ route: z.string(), agent: z.string(), model: z.string().nullable() }),
+    allowed_paths: z.array(z.string()),
+    required_gates: z.array(Gate),
+    attempt: z.int(),
+    revisions: z.int(),
+    question: z.string().nullable(),
+    /** The worker's own account. It is no evidence. */
+    worker_summary: z.string().nullable(),
+    /** The invocation that made the latest sealed delta. */
+    delta: z.string().nullable(),
+    files: z.array(FileSummary),
+    gates: z.array(GateRecord),
+    approval: Approval.nullable(),
+    applied: z.boolean(),
+    phases: z.array(PhaseRecord),
+    created_by: Actor,
+    created_at: z.iso.datetime(),
+    updated_at: z.iso.datetime(),
+  })
+  .meta({ id: "Task" });
+export type TaskView = z.infer<typeof TaskView>;
+
+export function isActive({ state }: { state: TaskState }): boolean {
+  return state === "queued" || state === "running";
+}

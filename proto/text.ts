@@ -1,0 +1,30 @@
+import { stripVTControlCharacters } from "node:util";
+
+/** Characters that move a terminal's cursor or reorder what it shows. Tab and newline are left out. */
+const HAZARDS = /[^\P{Cc}\t\n]|[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Spells out each hazardous character, so that a reader sees that it is there. */
+export function visible(text: string): string {
+  return text.replace(HAZARDS, (char) => `<U+${char.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}>`);
+}
+
+/** A program's output as plain text: no colours, cursor movement or broken characters. */
+export function plain(output: string): string {
+  return stripVTControlCharacters(output)
+    .replace(/\r+\n?/g, "\n")
+    .replace(HAZARDS, "\ufffd")
+    .toWellFormed();
+}
+
+export function clip(text: string, length: number): string {
+  return text.length <= length ? text : `${text.slice(0, length - 1).toWellFormed()}…`;
+}
+
+export function count(n: number, noun: string): string {
+  return `${n.toLocaleString("en-US")} ${noun}${n === 1 ? "" : "s"}`;
+}
+
+export function listSome(items: readonly string[], most = 20): string {
+  const rest = items.length - most;
+  return items.slice(0, most).join(", ") + (rest > 0 ? ` and ${String(rest)} more` : "");
+}

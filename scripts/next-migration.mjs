@@ -1,0 +1,41 @@
+// Prints the SQL that would take the migrations to schema.prisma. It prints nothing, and exits 0, when they agree.
+// It uses Prisma's WebAssembly engine, so nothing is downloaded.
+import { readdirSync, readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { PGlite } from "@electric-sql/pglite";
+import { bindMigrationAwareSqlAdapterFactory } from "@prisma/driver-adapter-utils";
+import * as engine from "@prisma/schema-engine-wasm/schema_engine_bg";
+import { PrismaPGlite } from "pglite-prisma-adapter";
+
+const folder = join(import.meta.dirname, "../control-plane/prisma");
+const path = process.argv[2] ?? join(folder, "schema.prisma");
+const content = readFileSync(path, "utf8");
+
+const bindings = createRequire(import.meta.url).resolve("@prisma/schema-engine-wasm/schema_engine_bg");
+const wasm = readFileSync(join(dirname(bindings), "schema_engine_bg.wasm"));
+const { instance } = await WebAssembly.instantiate(wasm, { "./schema_engine_bg.js": engine });
+globalThis.PRISMA_WASM_PANIC_REGISTRY = { set_message: console.error };
+engine.__wbg_set_wasm(instance.exports);
+instance.exports.__wbindgen_start();
+
+const db = new PGlite();
+for (const name of readdirSync(join(folder, "migrations"))
+  .filter((entry) => /^\d+_/.test(entry))
+  .sort()) {
+  await db.exec(readFileSync(join(folder, "migrations", name, "migration.sql"), "utf8"));
+}
+const adapter = bindMigrationAwareSqlAdapterFactory(new PrismaPGlite(db));
+const files = [{ path, content }];
+const { exitCode, stdout } = await (
+  await engine.SchemaEngine.new({ datamodels: [[path, content]] }, () => {}, adapter)
+).diff({
+  from: { tag: "schemaDatasource", configDir: ".", files },
+  to: { tag: "schemaDatamodel", files },
+  script: true,
+  exitCode: true,
+  filters: { externalTables: [], externalEnums: [] },
+});
+if (exitCode !== 0) process.stdout.write(stdout);
+await db.close();
+process.exitCode = exitCode;
