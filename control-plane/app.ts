@@ -1,0 +1,98 @@
+import swagger from "@fastify/swagger";
+import Fastify from "fastify";
+import {
+  jsonSchemaTransform,
+  jsonSchemaTransformObject,
+  serializerCompiler,
+  validatorCompiler,
+  type ZodTypeProvider,
+} from "fastify-type-provider-zod";
+import { Done, Problem, ServerInfo } from "../proto/api.js";
+import { packageVersion } from "../proto/package.js";
+import { requireTokens } from "./auth/access.js";
+import { authRoutes } from "./auth/routes.js";
+import { HttpFailure, replyWithProblem } from "./errors.js";
+import { evidenceRoutes } from "./evidence/routes.js";
+import { fleetRoutes } from "./fleet/routes.js";
+import { gatewayRoutes } from "./gateway/routes.js";
+import { ledgerRoutes } from "./ledger/routes.js";
+import { repositoryRoutes } from "./repos/routes.js";
+import type { Api, Services } from "./services.js";
+import { taskRoutes } from "./tasks/routes.js";
+
+export function createApi(): Api {
+  const logger = { level: "warn", stream: process.stderr };
+  return Fastify({
+    logger,
+    bodyLimit: 2 << 20,
+    forceCloseConnections: true,
+    return503OnClosing: false,
+  }).withTypeProvider<ZodTypeProvider>();
+}
+
+export async function addRoutes(api: Api, services: Services, requestStop: () => void): Promise<void> {
+  api.setValidatorCompiler(validatorCompiler);
+  api.setSerializerCompiler(serializerCompiler);
+  api.setErrorHandler(replyWithProblem);
+  api.setNotFoundHandler((request) => {
+    throw new HttpFailure(404, `This server has no ${request.method} ${request.url}.`);
+  });
+  // Handlers read these as streams, each under its own limit.
+  api.addContentTypeParser("application/octet-stream", (_request, _body, done) => {
+    done(null);
+  });
+  api.addHook("onRoute", (route) => {
+    route.schema = {
+      ...route.schema,
+      response: { ...(route.schema?.response as object), "4xx": Problem, "5xx": Problem },
+    };
+  });
+  requireTokens(api, services.db);
+
+  const version = packageVersion();
+  await api.register(swagger, {
+    openapi: {
+      openapi: "3.1.0",
+      info: { title: "Countersign", version },
+      components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
+      security: [{ token: [] }],
+    },
+    transform: jsonSchemaTransform,
+    transformObject: jsonSchemaTransformObject,
+  });
+
+  api.get("/v1/openapi.json", { config: { access: "caller" }, schema: { summary: "This description" } }, () =>
+    api.swagger(),
+  );
+  api.get(
+    "/v1/server",
+    {
+      config: { access: "caller" },
+      schema: { summary: "The server's version and load", response: { 200: ServerInfo } },
+    },
+    async () => ({
+      version,
+      pid: process.pid,
+      active_tasks: await services.db.task.count({ where: { state: { in: ["queued", "running"] } } }),
+    }),
+  );
+  api.post(
+    "/v1/server/stop",
+    { config: { access: "admin" }, schema: { summary: "Stop this server process", response: { 200: Done } } },
+    (_request, reply) => {
+      reply.raw.once("close", requestStop);
+      return { status: "ok" as const };
+    },
+  );
+  for (const routes of [
+    authRoutes,
+    repositoryRoutes,
+    taskRoutes,
+    evidenceRoutes,
+    ledgerRoutes,
+    fleetRoutes,
+    gatewayRoutes,
+  ]) {
+    routes(api, services);
+  }
+}

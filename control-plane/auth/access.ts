@@ -1,0 +1,45 @@
+import { HttpFailure } from "../errors.js";
+import type { Db } from "../prisma/database.js";
+import type { Api } from "../services.js";
+import { authenticate, type Principal } from "./tokens.js";
+
+const ACCESS = {
+  caller: { holders: "a user's or an agent's", allows: ({ kind }: Principal) => kind !== "runner" },
+  runner: { holders: "a runner's", allows: ({ kind }: Principal) => kind === "runner" },
+  admin: { holders: "the owner's", allows: ({ admin }: Principal) => admin },
+};
+
+declare module "fastify" {
+  interface FastifyContextConfig {
+    access?: keyof typeof ACCESS;
+  }
+  interface FastifyRequest {
+    principal: Principal;
+  }
+}
+
+/** A route that does not say who may call it stops the server from starting. */
+export function requireTokens(api: Api, db: Db): void {
+  api.decorateRequest("principal");
+  api.addHook("onRoute", (route) => {
+    if (!route.config?.access) throw new Error(`${route.url} does not declare its access`);
+  });
+  api.addHook("onRequest", async (request) => {
+    const token = /^Bearer (\S+)$/i.exec(request.headers.authorization ?? "")?.[1];
+    const principal = token === undefined ? undefined : await authenticate(db, token);
+    if (!principal) {
+      throw new HttpFailure(
+        401,
+        "The server does not know this token. Set COUNTERSIGN_TOKEN to one from: countersign admin token create",
+      );
+    }
+    const access = ACCESS[request.routeOptions.config.access ?? "caller"];
+    if (!access.allows(principal)) {
+      throw new HttpFailure(
+        403,
+        `This needs ${access.holders} token, and the one given names the ${principal.kind} ${principal.name}.`,
+      );
+    }
+    request.principal = principal;
+  });
+}

@@ -1,0 +1,33 @@
+import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
+import { EXIT_CODES, Failure, type FailureStatus } from "../proto/status.js";
+
+/** A failure whose HTTP code does not follow from its status. */
+export class HttpFailure extends Failure {
+  constructor(
+    readonly httpCode: number,
+    message: string,
+    status: FailureStatus = "needs_context",
+  ) {
+    super(status, message);
+  }
+}
+
+const HTTP_CODE_BY_EXIT = { 2: 400, 3: 503, 4: 409, 5: 504 };
+
+export function replyWithProblem(
+  error: FastifyError | Failure,
+  request: FastifyRequest,
+  reply: FastifyReply,
+): FastifyReply {
+  reply.type("application/json");
+  if (error instanceof Failure) {
+    const code = error instanceof HttpFailure ? error.httpCode : HTTP_CODE_BY_EXIT[EXIT_CODES[error.status]];
+    return reply.code(code).send({ ...error.details, status: error.status, message: error.message });
+  }
+  if (error.statusCode !== undefined && error.statusCode < 500) {
+    return reply.code(error.statusCode).send({ status: "needs_context", message: error.message });
+  }
+  request.log.error({ err: error }, "request failed");
+  const message = `The server failed on request ${request.id}; its log has the cause.`;
+  return reply.code(500).send({ status: "transport_error", message, retry: true });
+}

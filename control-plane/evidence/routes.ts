@@ -1,0 +1,86 @@
+import { Readable } from "node:stream";
+import { z } from "zod";
+import { Delivery } from "../../proto/api.js";
+import { Failure } from "../../proto/status.js";
+import type { Task } from "../../proto/task.js";
+import type { Api, Services } from "../services.js";
+import { notApproved, staleBinding } from "../tasks/explain.js";
+import { evidenceOf } from "../tasks/lifecycle.js";
+import { findTask } from "../tasks/queries.js";
+import { TaskParams as params } from "../tasks/routes.js";
+import { loadCurrentDelta, loadDelta } from "./deltas.js";
+
+export function evidenceRoutes(api: Api, services: Services): void {
+  const { db, repositories } = services;
+  const config = { access: "caller" } as const;
+
+  api.get(
+    "/v1/tasks/:id/diff",
+    {
+      config,
+      schema: {
+        summary: "A sealed delta as a git patch; by default the latest",
+        produces: ["application/octet-stream"],
+        params,
+        querystring: z.object({
+          delta: z
+            .string()
+            .regex(/^[\w-]+$/)
+            .optional(),
+          binary: z.stringbool().default(false),
+        }),
+      },
+    },
+    async ({ params: { id }, query }, reply) => {
+      const task = await findTask(db, id);
+      const current = query.delta === undefined || query.delta === task.delta?.invocation;
+      const { snapshot_tree, result_tree } = await (current
+        ? loadCurrentDelta(db, task)
+        : loadDelta(db, task, query.delta));
+      const bare = await repositories.open(task.snapshot.repository, [snapshot_tree, result_tree]);
+      return reply.type("application/octet-stream").send(Readable.from(bare.patch(snapshot_tree, result_tree, query)));
+    },
+  );
+
+  api.get(
+    "/v1/tasks/:id/snapshot",
+    {
+      config,
+      schema: {
+        summary: "The snapshot's files, as `git ls-tree -r -z` lists them",
+        produces: ["application/octet-stream"],
+        params,
+      },
+    },
+    async ({ params: { id } }, reply) => {
+      const { repository, tree } = (await findTask(db, id)).snapshot;
+      const bare = await repositories.open(repository, [tree]);
+      return reply.type("application/octet-stream").send(Readable.from(bare.listing(tree)));
+    },
+  );
+
+  api.get(
+    "/v1/tasks/:id/delivery",
+    {
+      config,
+      schema: { summary: "An approved delta, with its contents and evidence", params, response: { 200: Delivery } },
+    },
+    async ({ params: { id } }) => deliver(services, await findTask(db, id)),
+  );
+}
+
+async function deliver({ db, repositories }: Services, task: Task): Promise<Delivery> {
+  const { approval, snapshot } = task;
+  const evidence = evidenceOf(task);
+  if (!approval || !evidence) {
+    const { status, message } = approval ? staleBinding(task, approval.binding) : notApproved(task);
+    throw new Failure(status, message, { id: task.id, applied: false });
+  }
+  const delta = await loadCurrentDelta(db, task);
+  using objects = (await repositories.open(snapshot.repository, [delta.result_tree])).objects();
+  const contents: Delivery["contents"] = {};
+  for (const { after } of delta.changes) {
+    if (after) contents[after.sha256] ??= (await objects.read(after.oid)).toString("base64");
+  }
+  return { approval, evidence, snapshot, delta, contents, applied: task.applied };
+}

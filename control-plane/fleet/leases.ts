@@ -1,0 +1,113 @@
+import type { FastifyRequest } from "fastify";
+import { LEASE_HEADER } from "../../proto/api.js";
+import { Manifest } from "../../proto/invocation.js";
+import { Task } from "../../proto/task.js";
+import type { Principal } from "../auth/tokens.js";
+import { HttpFailure } from "../errors.js";
+import type { Db } from "../prisma/database.js";
+import type { Services } from "../services.js";
+import { changeTask, transact, type TaskRow, type TaskTransaction } from "../tasks/transaction.js";
+
+/** A runner's right to speak for one invocation. It ends when the task moves on, whatever the runner believes. */
+export interface Lease {
+  id: string;
+  runner: Principal;
+}
+
+export class StaleLease extends HttpFailure {
+  constructor() {
+    super(410, "This lease has ended.", "cancelled");
+  }
+}
+
+export function leaseOf({ headers, principal }: FastifyRequest): Lease {
+  return { id: String(headers[LEASE_HEADER]), runner: principal };
+}
+
+/** Gives out the oldest task's queued invocation. A repeated claim gets the same one. */
+export async function claim(
+  services: Services,
+  lease: Lease,
+  holder: { instance: string; boot: string },
+): Promise<string | undefined> {
+  const earlier = await services.db.invocation.findFirst({
+    where: { lease: lease.id, runnerId: lease.runner.id },
+    select: { id: true },
+  });
+  if (earlier) return earlier.id;
+  return transact(
+    services,
+    (tx) => tx.$queryRaw<TaskRow[]>`
+      SELECT document, instructions FROM task WHERE state = 'queued' ORDER BY created_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED`,
+    async (change) => {
+      const invocation = change.task.invocation?.id ?? "";
+      await change.dispatch({ type: "claimed", invocation, runner: lease.runner.name });
+      await change.tx.invocation.updateMany({
+        where: { id: invocation },
+        data: {
+          state: "leased",
+          lease: lease.id,
+          runnerId: lease.runner.id,
+          runnerInstance: holder.instance,
+          runnerBoot: holder.boot,
+          claimedAt: new Date(),
+        },
+      });
+      await renew({ db: change.tx, config: services.config }, lease);
+      return invocation;
+    },
+  );
+}
+
+/** By the database's clock, which every replica shares. */
+export async function renew(
+  { db, config }: Pick<Services, "config"> & { db: Pick<Db, "$executeRaw"> },
+  lease: Lease,
+): Promise<void> {
+  const renewed = await db.$executeRaw`
+    UPDATE invocation SET lease_expires_at = now() + make_interval(secs => ${config.fleet.lease_seconds})
+    WHERE lease = ${lease.id} AND runner_id = ${lease.runner.id} AND state = 'leased'`;
+  if (renewed === 0) throw new StaleLease();
+}
+
+/** For reads. Whatever writes must use `withLease`. */
+export async function readLeased(db: Db, lease: Lease): Promise<{ task: Task; manifest: Manifest }> {
+  const [row] = await db.$queryRaw<{ document: string; manifest: string }[]>`
+    SELECT document, manifest FROM invocation JOIN task ON task.id = task_id
+    WHERE lease = ${lease.id} AND runner_id = ${lease.runner.id} AND invocation.state = 'leased'`;
+  if (!row) throw new StaleLease();
+  return { task: Task.parse(JSON.parse(row.document)), manifest: Manifest.parse(JSON.parse(row.manifest)) };
+}
+
+/** The fence: `work` runs with the task locked, and only while the lease's invocation is the task's current one. */
+export async function withLease<T>(
+  services: Services,
+  lease: Lease,
+  work: (change: TaskTransaction, invocation: string) => Promise<T>,
+): Promise<T> {
+  const done = await transact(
+    services,
+    (tx) => tx.$queryRaw<(TaskRow & { invocation: string })[]>`
+      SELECT document, instructions, invocation.id AS invocation FROM invocation JOIN task ON task.id = task_id
+      WHERE lease = ${lease.id} AND runner_id = ${lease.runner.id} FOR NO KEY UPDATE OF task`,
+    async (change, { invocation }) => {
+      if (change.task.invocation?.id !== invocation) throw new StaleLease();
+      return { value: await work(change, invocation) };
+    },
+  );
+  if (!done) throw new StaleLease();
+  return done.value;
+}
+
+/** Ends these leases, and queues their work again. */
+export async function takeBack(
+  services: Services,
+  invocations: { id: string; taskId: string }[],
+  reason: string,
+): Promise<void> {
+  for (const { id, taskId } of invocations) {
+    await changeTask(services, taskId, async (change) => {
+      if (change.task.invocation?.id === id) await change.dispatch({ type: "lost", invocation: id, reason });
+    });
+  }
+}

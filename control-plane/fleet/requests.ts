@@ -1,0 +1,103 @@
+import type { RequestHandler } from "../../proto/bus/bus.js";
+import { RequestEnvelope, type RunnerReply, type RunnerRequest } from "../../proto/bus/messages.js";
+import type { InvocationResult } from "../../proto/invocation.js";
+import { packageVersion } from "../../proto/package.js";
+import { authenticate, type Principal } from "../auth/tokens.js";
+import { explainLastCall } from "../gateway/failures.js";
+import type { Services } from "../services.js";
+import { closeOpenCalls } from "../tasks/transaction.js";
+import { claim, renew, StaleLease, takeBack, withLease, type Lease } from "./leases.js";
+
+const OK: RunnerReply = { version: 1, type: "ok" };
+
+/** Every reply is sent after its transaction has committed. */
+export function answerRunners(services: Services): RequestHandler {
+  return async (message) => {
+    const envelope = RequestEnvelope.safeParse(message).data;
+    if (!envelope)
+      return {
+        version: 1,
+        type: "refused",
+        message: `The control plane, release ${packageVersion()}, cannot read this runner's messages.`,
+      };
+    try {
+      const runner = await authenticate(services.db, envelope.token);
+      if (runner?.kind === "runner") return await answer(services, runner, envelope.request);
+      return {
+        version: 1,
+        type: "refused",
+        message:
+          "COUNTERSIGN_TOKEN is not a runner's token. Make one with: countersign admin token create --kind runner NAME",
+      };
+    } catch (error) {
+      if (error instanceof StaleLease) return { version: 1, type: "stale" };
+      if (!services.stopping.aborted) services.log.error({ err: error }, `a runner's ${envelope.request.type} failed`);
+      return { version: 1, type: "retry" };
+    }
+  };
+}
+
+async function answer(services: Services, runner: Principal, request: RunnerRequest): Promise<RunnerReply> {
+  if (request.type === "hello") {
+    const where = {
+      state: "leased",
+      runnerId: runner.id,
+      runnerInstance: request.instance,
+      runnerBoot: { not: request.boot },
+    };
+    await takeBack(
+      services,
+      await services.db.invocation.findMany({ where, select: { id: true, taskId: true } }),
+      "its runner restarted",
+    );
+    return OK;
+  }
+  const lease = { id: request.lease, runner };
+  switch (request.type) {
+    case "claim": {
+      const invocation = await claim(services, lease, request);
+      return invocation
+        ? { version: 1, type: "claimed", invocation, lease_seconds: services.config.fleet.lease_seconds }
+        : OK;
+    }
+    case "heartbeat":
+      await renew(services, lease);
+      return OK;
+    case "log": {
+      const taskId = await withLease(services, lease, async ({ tx, task }, invocationId) => {
+        const batch = {
+          taskId: task.id,
+          invocationId,
+          sequence: request.sequence,
+          document: JSON.stringify(request.batch),
+        };
+        await tx.logBatch.createMany({ data: [batch], skipDuplicates: true });
+        return task.id;
+      });
+      services.bus.signal("task_changed", taskId);
+      return OK;
+    }
+    case "result":
+      await finish(services, lease, request.result).catch(async (error: unknown) => {
+        const where = { lease: lease.id, runnerId: runner.id, result: { not: null } };
+        const repeated = error instanceof StaleLease && (await services.db.invocation.count({ where })) > 0;
+        if (!repeated) throw error;
+      });
+      return OK;
+  }
+}
+
+function finish(services: Services, lease: Lease, result: InvocationResult): Promise<void> {
+  return withLease(services, lease, async (change, invocation) => {
+    const { tx, task } = change;
+    await tx.invocation.updateMany({
+      where: { id: invocation },
+      data: { state: "finished", result: JSON.stringify(result), endedAt: new Date() },
+    });
+    if (result.outcome === "sandbox_lost") return change.dispatch({ type: "lost", invocation, reason: result.message });
+    const metered = task.phase === "work" && task.route.provider !== undefined;
+    const failedCall = metered ? await explainLastCall(services, tx, task, invocation) : null;
+    if (metered) await closeOpenCalls(tx, task.id);
+    return change.dispatch({ type: "finished", invocation, result, failedCall });
+  });
+}

@@ -1,0 +1,37 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Services } from "../services.js";
+import { takeBack } from "./leases.js";
+
+const SWEEP_MS = 2000;
+const BATCH = 200;
+
+/** Announces queued work again and takes back expired leases. Any number of replicas may run it. */
+export async function sweepUntilStopped(services: Services): Promise<void> {
+  const { db, bus, config, stopping, log } = services;
+  // Runners cannot renew while we are down or cut off from the database, so they get a whole lease to catch up.
+  const leaseMs = config.fleet.lease_seconds * 1000;
+  let graceUntil = Date.now() + leaseMs;
+  while (!stopping.aborted) {
+    try {
+      if (Date.now() >= graceUntil) {
+        const expired = await db.$queryRaw<{ id: string; taskId: string }[]>`
+          SELECT id, task_id AS "taskId" FROM invocation WHERE state = 'leased' AND lease_expires_at < now() LIMIT ${BATCH}`;
+        await takeBack(services, expired, "its runner stopped answering");
+      }
+      const queued = await db.invocation.findMany({
+        where: { state: "queued" },
+        select: { id: true },
+        orderBy: { queuedAt: "asc" },
+        take: BATCH,
+      });
+      for (const { id } of queued) await bus.announce(id);
+    } catch (error) {
+      graceUntil = Date.now() + leaseMs;
+      log.warn({ err: error }, "a sweep failed");
+    }
+    const due = Date.now() + SWEEP_MS;
+    await sleep(SWEEP_MS, undefined, { signal: stopping }).catch(() => undefined);
+    // The same goes for a laptop that slept.
+    if (Date.now() > due + leaseMs / 2) graceUntil = Date.now() + leaseMs;
+  }
+}

@@ -1,0 +1,30 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { calcPrice } from "@pydantic/genai-prices";
+import { NO_TOKENS, type Tokens } from "../../proto/usage.js";
+
+const LIBRARY = "@pydantic/genai-prices";
+const manifest = join(dirname(createRequire(import.meta.url).resolve(LIBRARY)), "..", "package.json");
+
+/** The bundled table is never refreshed at run time, so its version says exactly which prices were used. */
+export const PRICE_TABLE = `${LIBRARY}@${(JSON.parse(readFileSync(manifest, "utf8")) as { version: string }).version}`;
+
+/** In micro-dollars, rounded up. An endpoint that the table does not know is priced as the model's maker would. */
+export function priceOf({ base_url }: { base_url: string }, model: string, tokens: Tokens): number | null {
+  const written = tokens.cache_write_5m + tokens.cache_write_1h;
+  const usage = {
+    input_tokens: tokens.input + tokens.cache_read + written,
+    cache_read_tokens: tokens.cache_read,
+    cache_write_tokens: written,
+    cache_write_1h_tokens: tokens.cache_write_1h,
+    output_tokens: tokens.output,
+  };
+  const price = calcPrice(usage, model, { providerApiUrl: base_url }) ?? calcPrice(usage, model);
+  // The subtraction keeps floating-point noise from rounding a whole number up.
+  return price ? Math.max(0, Math.ceil(price.total_price * 1e6 - 1e-4)) : null;
+}
+
+export function isPriced(provider: { base_url: string }, model: string): boolean {
+  return priceOf(provider, model, NO_TOKENS) !== null;
+}

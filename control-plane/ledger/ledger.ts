@@ -1,0 +1,56 @@
+import type { z } from "zod";
+import type { LedgerCheck } from "../../proto/api.js";
+import { parseJson } from "../../proto/client.js";
+import { canonicalJson } from "../../proto/hash.js";
+import { GENESIS_HASH, LedgerBody, ledgerHash, type LedgerEntry } from "../../proto/ledger.js";
+import type { Db, Tx } from "../prisma/database.js";
+
+export type Happening = Pick<LedgerBody, "type" | "data">;
+
+const LEDGER_LOCK = 0x6c656467;
+const PAGE = 1000;
+
+/** Call last in a transaction: the lock that orders the chain is held until the commit. */
+export async function appendToLedger(tx: Tx, task: string | null, happenings: Happening[]): Promise<void> {
+  if (happenings.length === 0) return;
+  await tx.$executeRaw`SELECT pg_advisory_xact_lock(${LEDGER_LOCK})`;
+  const head = await tx.ledgerEntry.findFirst({ orderBy: { seq: "desc" }, select: { seq: true, hash: true } });
+  const at = new Date().toISOString();
+  let previous = head?.hash ?? GENESIS_HASH;
+  const data = happenings.map((happening, index) => {
+    const body: LedgerBody = { version: 1, seq: Number(head?.seq ?? 0) + index + 1, previous, at, task, ...happening };
+    previous = ledgerHash(body);
+    return { seq: body.seq, taskId: task, document: canonicalJson(body), hash: previous };
+  });
+  await tx.ledgerEntry.createMany({ data });
+}
+
+export async function readLedger(db: Db, { task, after }: { task?: string; after: number }): Promise<LedgerEntry[]> {
+  const rows = await db.ledgerEntry.findMany({
+    where: { taskId: task, seq: { gt: after } },
+    orderBy: { seq: "asc" },
+    take: PAGE,
+  });
+  return rows.map(({ document, hash }) => ({ ...LedgerBody.parse(JSON.parse(document)), hash }));
+}
+
+export async function checkLedger(db: Db): Promise<z.infer<typeof LedgerCheck>> {
+  let entries = 0;
+  let head = GENESIS_HASH;
+  for (;;) {
+    const rows = await db.ledgerEntry.findMany({
+      where: { seq: { gt: entries } },
+      orderBy: { seq: "asc" },
+      take: PAGE,
+    });
+    if (rows.length === 0) return { entries, head, broken_at: null };
+    for (const row of rows) {
+      const body = LedgerBody.safeParse(parseJson(row.document)).data;
+      const linked = body?.seq === entries + 1 && body.seq === Number(row.seq) && body.previous === head;
+      if (!linked || body.task !== row.taskId || ledgerHash(body) !== row.hash)
+        return { entries, head, broken_at: entries + 1 };
+      entries += 1;
+      head = row.hash;
+    }
+  }
+}

@@ -1,0 +1,30 @@
+import { z } from "zod";
+import { LedgerCheck, LedgerPage } from "../../proto/api.js";
+import type { Api, Services } from "../services.js";
+import { resolveTaskId } from "../tasks/queries.js";
+import { checkLedger, readLedger } from "./ledger.js";
+
+export function ledgerRoutes(api: Api, { db }: Services): void {
+  api.get(
+    "/v1/ledger",
+    {
+      config: { access: "caller" },
+      schema: {
+        summary: "Up to 1,000 ledger entries, oldest first",
+        querystring: z.object({ task: z.string().optional(), after: z.coerce.number().int().min(0).default(0) }),
+        response: { 200: LedgerPage },
+      },
+    },
+    async ({ query: { task, after } }) => ({
+      entries: await readLedger(db, { after, task: task === undefined ? undefined : await resolveTaskId(db, task) }),
+    }),
+  );
+  api.get(
+    "/v1/ledger/check",
+    {
+      config: { access: "caller" },
+      schema: { summary: "Recompute the ledger's hash chain", response: { 200: LedgerCheck } },
+    },
+    () => checkLedger(db),
+  );
+}

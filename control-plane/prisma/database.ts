@@ -1,0 +1,43 @@
+import { PrismaPg } from "@prisma/adapter-pg";
+import pg from "pg";
+import { Failure, messageOf } from "../../proto/status.js";
+import { PrismaClient, type Prisma } from "./generated/client.js";
+import { migrate } from "./migrate.js";
+
+export type Db = PrismaClient;
+/** The embedded database has one connection, so inside a transaction every query must go through this. */
+export type Tx = Prisma.TransactionClient;
+
+export interface Database {
+  db: Db;
+  close(): Promise<void>;
+}
+
+export async function connectDatabase(config: pg.PoolConfig): Promise<Database> {
+  // The adapter shifts timestamps unless the session is in UTC.
+  const pool = new pg.Pool({ ...config, options: "-c TimeZone=UTC" });
+  // An idle connection that drops is replaced when it is next needed.
+  pool.on("error", () => undefined);
+  try {
+    const client = await pool.connect();
+    await migrate(client).finally(() => {
+      client.release();
+    });
+  } catch (error) {
+    await pool.end();
+    throw error instanceof Failure
+      ? error
+      : new Failure("transport_error", `Cannot open the database: ${messageOf(error)}.`);
+  }
+  const db = new PrismaClient({
+    adapter: new PrismaPg(pool),
+    transactionOptions: { maxWait: 60_000, timeout: 60_000 },
+  });
+  return {
+    db,
+    async close() {
+      await db.$disconnect();
+      await pool.end();
+    },
+  };
+}

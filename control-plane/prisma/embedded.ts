@@ -1,0 +1,45 @@
+import { existsSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { PGlite } from "@electric-sql/pglite";
+import { PGLiteSocketServer } from "@electric-sql/pglite-socket";
+import { connectDatabase, type Database } from "./database.js";
+
+/** PGlite has no lock of its own: the caller must hold one on `folder`. */
+export async function openEmbeddedDatabase(folder: string): Promise<Database> {
+  if (!existsSync(folder)) await create(folder);
+  const pglite = await PGlite.create(folder);
+  // The socket asks for no password, so it lies in a private folder, and one whose path is short enough for a socket.
+  const host = mkdtempSync(join(tmpdir().length < 60 ? tmpdir() : "/tmp", "countersign-db-"));
+  const socket = new PGLiteSocketServer({ db: pglite, path: join(host, ".s.PGSQL.5432"), maxConnections: 4 });
+  const stop = async (): Promise<void> => {
+    await socket.stop();
+    await pglite.close();
+    rmSync(host, { recursive: true, force: true });
+  };
+  try {
+    await socket.start();
+    // A second connection would interleave its messages with the first one's.
+    const single = { max: 1, idleTimeoutMillis: 0 };
+    const database = await connectDatabase({
+      host,
+      port: 5432,
+      user: "postgres",
+      database: "postgres",
+      ssl: false,
+      ...single,
+    });
+    return { db: database.db, close: () => database.close().finally(stop) };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+/** Made aside and renamed, so that a first start that is killed leaves no half-made database. */
+async function create(folder: string): Promise<void> {
+  const partial = `${folder}.partial`;
+  rmSync(partial, { recursive: true, force: true });
+  await (await PGlite.create(partial)).close();
+  renameSync(partial, folder);
+}

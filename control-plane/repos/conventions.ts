@@ -1,0 +1,55 @@
+import type { BareRepository } from "../../git/bare.js";
+import type { ObjectReader } from "../../git/objects.js";
+import { Tree } from "../../git/tree.js";
+import { MAX_DOCUMENT_BYTES, parseBytes } from "../../proto/document.js";
+import { POLICY_FILE, PolicyFile, type Policy } from "../../proto/policy.js";
+import type { Snapshot } from "../../proto/snapshot.js";
+import { Failure } from "../../proto/status.js";
+import { plain } from "../../proto/text.js";
+
+const INSTRUCTION_FILES = ["AGENTS.md", "CLAUDE.md"];
+const MAX_INSTRUCTION_BYTES = 64 * 1024;
+
+/** What a repository says about work in it. Policy comes from `HEAD`, so an uncommitted edit can only add to it. */
+export async function readConventions(
+  bare: BareRepository,
+  snapshot: Snapshot,
+): Promise<{ policy: Policy; instructions: string }> {
+  using objects = bare.objects();
+  const tree = new Tree(objects, snapshot.tree);
+  const head = snapshot.policy_tree === snapshot.tree ? tree : new Tree(objects, snapshot.policy_tree);
+  const committed = await readPolicy(objects, head, `${POLICY_FILE} at HEAD`);
+  const edited = await readPolicy(objects, tree, POLICY_FILE);
+  const policy = {
+    gates: distinct([...committed.gates, ...edited.gates]),
+    protect: distinct([...committed.protect, ...edited.protect]),
+  };
+
+  const sections = new Map<string, string>();
+  for (const name of INSTRUCTION_FILES) {
+    const content = await readFile(objects, tree, name, MAX_INSTRUCTION_BYTES + 1);
+    if (!content) continue;
+    const cut = content.length > MAX_INSTRUCTION_BYTES ? `\n\n(The rest is in ${name}.)` : "";
+    const text = plain(new TextDecoder().decode(content)).trim();
+    if (text && !sections.has(text)) sections.set(text, `From ${name}:\n\n${text}${cut}`);
+  }
+  return { policy, instructions: [...sections.values()].join("\n\n") };
+}
+
+export function distinct<T>(items: T[]): T[] {
+  return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
+}
+
+async function readPolicy(objects: ObjectReader, tree: Tree, name: string): Promise<Policy> {
+  const entry = await tree.get(POLICY_FILE);
+  if (!entry) return { gates: [], protect: [] };
+  // A link's target would not be protected.
+  if (!entry.mode.startsWith("100")) throw new Failure("needs_context", `${name} must be a regular file.`);
+  return parseBytes(name, await objects.head(entry.oid, MAX_DOCUMENT_BYTES + 1), PolicyFile);
+}
+
+async function readFile(objects: ObjectReader, tree: Tree, path: string, limit: number): Promise<Buffer | undefined> {
+  const target = await tree.resolve(path);
+  const entry = target ? await tree.get(target) : undefined;
+  return entry?.mode.startsWith("100") ? objects.head(entry.oid, limit) : undefined;
+}

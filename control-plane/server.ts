@@ -1,0 +1,81 @@
+import { setMaxListeners } from "node:events";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { setImmediate as tick } from "node:timers/promises";
+import type { Bus } from "../proto/bus/bus.js";
+import type { ServerConfig } from "../proto/config.js";
+import { codeOf, Failure } from "../proto/status.js";
+import { addRoutes, createApi } from "./app.js";
+import { ensureToken } from "./auth/tokens.js";
+import { answerRunners } from "./fleet/requests.js";
+import { sweepUntilStopped } from "./fleet/sweeper.js";
+import { connectDatabase, type Database } from "./prisma/database.js";
+import { Repositories } from "./repos/repositories.js";
+import type { Services } from "./services.js";
+
+export interface ControlPlaneOptions {
+  /** The caller holds its lock. */
+  home: string;
+  config: ServerConfig;
+  configPath: string;
+  /** Without it, the database is embedded in `home`. */
+  databaseUrl?: string;
+  bus: Bus;
+  host: string;
+  port: number;
+  requestStop: () => void;
+}
+
+export interface ControlPlane {
+  port: number;
+  /** Returns `current` if it still names that principal, and a new token otherwise. */
+  ownerToken(current?: string): Promise<string>;
+  runnerToken(current?: string): Promise<string>;
+  stop(): Promise<void>;
+}
+
+export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
+  const { home, config, configPath, databaseUrl, bus, host, port } = options;
+  const database = await openDatabase(options);
+  const { db } = database;
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+  const api = createApi();
+  const repositories = new Repositories(db, home, databaseUrl ? "database" : "disk");
+  const services: Services = { db, bus, config, configPath, repositories, log: api.log, stopping: stopping.signal };
+
+  try {
+    await addRoutes(api, services, options.requestStop);
+    await api.listen({ host, port });
+  } catch (error) {
+    await database.close();
+    const code = codeOf(error) ?? "";
+    if (!["EADDRINUSE", "EACCES", "EADDRNOTAVAIL", "ENOTFOUND"].includes(code)) throw error;
+    throw new Failure(
+      "needs_context",
+      `Cannot listen on ${host}:${String(port)} (${code}). Choose another --host or --port.`,
+    );
+  }
+  bus.serve(answerRunners(services));
+  const sweeping = sweepUntilStopped(services);
+
+  return {
+    port: (api.server.address() as AddressInfo).port,
+    ownerToken: (current) => ensureToken(db, { kind: "user", name: "owner", admin: true }, current),
+    runnerToken: (current) => ensureToken(db, { kind: "runner", name: "embedded", admin: false }, current),
+    async stop() {
+      stopping.abort();
+      await sweeping;
+      // Lets event streams say that the server is stopping before their connections close.
+      await tick();
+      await api.close();
+      await database.close();
+    },
+  };
+}
+
+async function openDatabase({ databaseUrl, home }: ControlPlaneOptions): Promise<Database> {
+  if (databaseUrl) return connectDatabase({ connectionString: databaseUrl, connectionTimeoutMillis: 30_000 });
+  const { openEmbeddedDatabase } = await import("./prisma/embedded.js");
+  return openEmbeddedDatabase(join(home, "database"));
+}

@@ -1,0 +1,33 @@
+import type {
+  FastifyBaseLogger,
+  FastifyInstance,
+  RawReplyDefaultExpression,
+  RawRequestDefaultExpression,
+  RawServerDefault,
+} from "fastify";
+import type { ZodTypeProvider } from "fastify-type-provider-zod";
+import type { Bus } from "../proto/bus/bus.js";
+import type { ServerConfig } from "../proto/config.js";
+import type { Db } from "./prisma/database.js";
+import type { Repositories } from "./repos/repositories.js";
+
+/** What every part of the control plane is handed. */
+export interface Services {
+  db: Db;
+  bus: Bus;
+  config: ServerConfig;
+  /** Named in messages that ask for a change of setting. */
+  configPath: string;
+  repositories: Repositories;
+  log: FastifyBaseLogger;
+  /** Aborted when the control plane begins to stop. */
+  stopping: AbortSignal;
+}
+
+export type Api = FastifyInstance<
+  RawServerDefault,
+  RawRequestDefaultExpression,
+  RawReplyDefaultExpression,
+  FastifyBaseLogger,
+  ZodTypeProvider
+>;

@@ -1,0 +1,75 @@
+import type { LiveEvent } from "../../proto/api.js";
+import { LogBatch } from "../../proto/invocation.js";
+import { isActive } from "../../proto/task.js";
+import type { Db } from "../prisma/database.js";
+import type { Services } from "../services.js";
+import { viewTask } from "./queries.js";
+
+export interface Subscription {
+  follow: boolean;
+  /** The cursor after which logs are wanted. Without it, none are sent. */
+  logs_after?: number;
+}
+
+/** A signal can be lost, so the database is read this often regardless. It also keeps proxies from timing out. */
+const POLL_MS = 3000;
+const LOG_PAGE = 20;
+
+/** Server-sent events, until the task ends or waits for its caller. Everything is read from the database. */
+export async function* liveEvents(
+  { db, bus, stopping }: Services,
+  id: string,
+  { follow, logs_after }: Subscription,
+): AsyncGenerator<string> {
+  let wake = (): void => undefined;
+  const poke = (): void => {
+    wake();
+  };
+  const unsubscribe = bus.onSignal("task_changed", id, poke);
+  const timer = setInterval(poke, POLL_MS);
+  stopping.addEventListener("abort", poke);
+  try {
+    let cursor = logs_after;
+    for (let sent = ""; !stopping.aborted;) {
+      const changed = new Promise<void>((resolve) => (wake = resolve));
+      // The task is read first, so that its last logs cannot be missed.
+      const task = await viewTask(db, id);
+      if (cursor !== undefined) {
+        for await (const event of logsAfter(db, id, cursor)) {
+          cursor = event.cursor;
+          yield frame(event);
+        }
+      }
+      const latest = frame({ type: "task", task });
+      yield latest === sent ? ":\n\n" : latest;
+      sent = latest;
+      if (!follow || !isActive(task)) return;
+      await changed;
+    }
+    yield frame({ type: "server_stopping" });
+  } finally {
+    unsubscribe();
+    clearInterval(timer);
+    stopping.removeEventListener("abort", poke);
+  }
+}
+
+async function* logsAfter(db: Db, taskId: string, after: number): AsyncGenerator<Extract<LiveEvent, { type: "log" }>> {
+  for (let cursor = after, more = true; more;) {
+    const rows = await db.logBatch.findMany({
+      where: { taskId, id: { gt: cursor } },
+      orderBy: { id: "asc" },
+      take: LOG_PAGE,
+    });
+    for (const row of rows) {
+      cursor = Number(row.id);
+      const { entries } = LogBatch.parse(JSON.parse(row.document));
+      yield { type: "log", cursor, invocation: row.invocationId, at: row.at.toISOString(), entries };
+    }
+    more = rows.length === LOG_PAGE;
+  }
+}
+
+function frame(event: LiveEvent): string {
+  return `data: ${JSON.stringify(event)}\n\n`;
+}

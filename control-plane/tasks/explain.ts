@@ -1,0 +1,156 @@
+import type { Finding } from "../../proto/delta.js";
+import type { Actor } from "../../proto/evidence.js";
+import { describeGate, describeGateOutcome, type GateRecord } from "../../proto/gate.js";
+import type { Outcome } from "../../proto/invocation.js";
+import type { FailureStatus } from "../../proto/status.js";
+import { isActive, stateOf, type Task } from "../../proto/task.js";
+import { clip, count, listSome } from "../../proto/text.js";
+
+// What the lifecycle says to people: what happened, to what, and the next command.
+
+export interface Ending {
+  status: FailureStatus;
+  message: string;
+}
+
+export const QUEUED = "Waiting for a runner.";
+export const STALE_REPORT: Ending = { status: "transport_error", message: "That invocation no longer counts." };
+export const RUNNER_DECIDES_NOTHING: Ending = { status: "needs_context", message: "A runner cannot decide on a task." };
+
+export function running(task: Task): string {
+  return task.phase === "work" ? `${task.route.name} is on attempt ${String(task.attempt)}.` : "The gates are running.";
+}
+
+export function waiting({ id, binding }: Task, waitingFor: "approval" | "apply"): string {
+  return waitingFor === "apply"
+    ? `Approved.\nNext: countersign apply ${id}`
+    : `The gates passed. Read the change: countersign diff ${id}\nNext: countersign approve ${id} --binding ${String(binding)}`;
+}
+
+export function applied({ delta }: Task): string {
+  return `Applied ${count(delta?.files.length ?? 0, "file")}.`;
+}
+
+export function withNextStep(task: Task, { status, message }: Ending): Ending {
+  const next = status === "budget_exceeded" ? "run the task again with a larger --budget" : revise(task, "Carry on");
+  return { status, message: `${message}${kept(task)}\nNext: ${next}` };
+}
+
+export function question(task: Task, text: string): Ending {
+  return {
+    status: "needs_context",
+    message: `The worker asks: ${text}${kept(task)}\nNext: ${revise(task, "YOUR ANSWER")}`,
+  };
+}
+
+export function stopped(task: Task, outcome: Exclude<Outcome, "completed">, cause: string): Ending {
+  const { name, timeout_seconds, idle_timeout_seconds } = task.route;
+  const endings: Record<typeof outcome, [FailureStatus, string]> = {
+    timeout: ["timeout", `The worker ran past its ${String(timeout_seconds)} s (routes.${name}.timeout_seconds).`],
+    idle_timeout: [
+      "timeout",
+      `The worker was silent for ${String(idle_timeout_seconds)} s (routes.${name}.idle_timeout_seconds).`,
+    ],
+    agent_failed: ["transport_error", `The worker failed: ${cause}\nIts output: countersign logs ${task.id}`],
+    question: ["transport_error", "A verifier cannot ask a question."],
+    limit_exceeded: ["sandbox_unavailable", cause],
+    sandbox_unavailable: ["sandbox_unavailable", cause],
+    sandbox_lost: ["sandbox_unavailable", cause],
+    gate_missing: [
+      "needs_context",
+      `${cause} No model was called.\nNext: run the task again with another --gate, or set runner.base_image to an image that has it.`,
+    ],
+  };
+  const [status, message] = endings[outcome];
+  return outcome === "gate_missing" ? { status, message } : withNextStep(task, { status, message });
+}
+
+export function keptLosing(task: Task, reason: string): Ending {
+  return stopped(
+    task,
+    "sandbox_lost",
+    `The sandbox was lost ${String(task.losses + 1)} times in a row. The last time: ${reason}.`,
+  );
+}
+
+export function unfinishedGates(task: Task): Ending {
+  return stopped(task, "sandbox_unavailable", "The verifier did not report on every gate.");
+}
+
+export function emptyDelta(task: Task, lastWords: string): Ending {
+  const said = lastWords ? `\nIt said: ${clip(lastWords, 1000)}` : "";
+  const message = `The worker changed no file, so the delta is empty. Files that git ignores do not count.${said}`;
+  return { status: "needs_context", message: `${message}\nNext: ${revise(task, "WHAT TO CHANGE")}` };
+}
+
+export function refusedPaths(task: Task, findings: Finding[]): Ending {
+  const lines = findings.slice(0, 100).map(({ file, reason }) => `\n  ${file} ${reason}`);
+  const more = findings.length > lines.length ? `\n  and more; all are in: countersign show ${task.id} --json` : "";
+  const allowed = findings.some(({ kind }) => kind === "out_of_scope")
+    ? `\nAllowed: ${listSome(task.spec.allowed_paths)}`
+    : "";
+  return {
+    status: "scope_violation",
+    message:
+      `The worker changed ${count(findings.length, "path")} that it may not:${lines.join("")}${more}${allowed}${kept(task)}` +
+      `\nNext: ${revise(task, "Undo the refused changes")}${allowed ? ", or run the task again with a wider --allow" : ""}`,
+  };
+}
+
+export function redGate(task: Task, gate: GateRecord): Ending {
+  const what = `The gate \`${describeGate(gate)}\` ${describeGateOutcome(gate)}`;
+  const next = `${kept(task)}\nNext: ${revise(task, "A HINT")}`;
+  if (gate.outcome === "missing")
+    return { status: "needs_context", message: `${what}.${next}, or run the task again with another --gate` };
+  const tail = gate.output.trimEnd().slice(-2000).toWellFormed().split("\n").slice(-15).join("\n  ");
+  return {
+    status: "gate_failed",
+    message: `${what} on attempt ${String(task.attempt)}, the last.${tail ? `\n  ${tail}` : ""}${next}`,
+  };
+}
+
+export function cancelled(task: Task, by: Actor): Ending {
+  return { status: "cancelled", message: `Cancelled by ${by.name}.${kept(task)}` };
+}
+
+export function staleBinding({ id, binding: current }: Task, binding: string): Ending {
+  const message =
+    binding === current
+      ? `The stored evidence of task ${id} no longer matches its binding.\nNext: run the task again`
+      : `${clip(binding, 64)} is not the binding of task ${id}'s current change.\nNext: read it again with countersign diff ${id}, and take its binding from countersign show ${id}`;
+  return { status: "approval_stale", message };
+}
+
+export function nothingToApprove(task: Task): Ending {
+  return refusal(task, "has nothing to approve");
+}
+
+export function notApproved(task: Task): Ending {
+  return refusal(task, "has no approval, so nothing was applied");
+}
+
+export function cannotRevise(task: Task): Ending {
+  return refusal(task, "cannot be revised");
+}
+
+export function alreadyEnded(task: Task): Ending {
+  return refusal(task, "cannot be cancelled");
+}
+
+function refusal(task: Task, what: string): Ending {
+  return { status: "needs_context", message: `Task ${task.id} ${what}: ${situation(task)}` };
+}
+
+function situation(task: Task): string {
+  if (isActive({ state: stateOf(task) })) return `it is still running.\nNext: countersign wait ${task.id}`;
+  if (task.waiting_for) return `it waits for your review.\nNext: countersign approve ${task.id}`;
+  return `${task.applied ? "it is already applied" : `it ended as ${task.status}`}.\nNext: countersign show ${task.id}`;
+}
+
+function kept({ id, delta }: Task): string {
+  return delta?.files.length ? `\nThe work so far is kept: countersign diff ${id}` : "";
+}
+
+function revise({ id }: Task, message: string): string {
+  return `countersign revise ${id} -m "${message}"`;
+}

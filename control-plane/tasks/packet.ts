@@ -1,0 +1,72 @@
+import { describeGate, describeGateOutcome } from "../../proto/gate.js";
+import { QUESTION_MARKER } from "../../proto/invocation.js";
+import { POLICY_FILE } from "../../proto/policy.js";
+import type { Task } from "../../proto/task.js";
+
+/** All that a worker is told. Each attempt starts a new agent, so a packet stands alone. */
+export function writePacket(task: Task, instructions: string): string {
+  const { spec, policy, route } = task;
+  const gateAdvice =
+    route.tools === "all" ? "Run them yourself before you finish." : "You have no shell, so you cannot run them.";
+  const sections: [title: string, body: string | null | undefined][] = [
+    ["Goal", spec.goal],
+    ["Plan", spec.plan],
+    ["Acceptance criteria", bullets(spec.acceptance_criteria)],
+    ["Constraints", bullets(spec.constraints)],
+    ["Out of scope", bullets(spec.out_of_scope)],
+    [
+      "Allowed paths",
+      `${bullets(spec.allowed_paths.map((path) => (path === "." ? "the whole repository" : path)))}\n\n` +
+        `A change to any other path rejects all of your work, so delete scratch files or keep them in /tmp. ` +
+        `Never change: ${[POLICY_FILE, ...policy.protect].join(", ")}.`,
+    ],
+    [
+      "Gates",
+      `${bullets(spec.gates.map(describeGate))}\n\nThese must pass on your change, in a fresh copy of the repository. ${gateAdvice}`,
+    ],
+    ["The repository's own instructions", instructions && fenced(instructions)],
+    [
+      "Earlier work",
+      task.delta?.files.length
+        ? "An earlier attempt's changes are in the working tree, staged against HEAD. Continue from them."
+        : null,
+    ],
+    [
+      "Refused changes",
+      bullets(task.delta?.findings.map(({ file, reason }) => `${file} ${reason}`).slice(0, 100) ?? []),
+    ],
+    ["The last gate run", redGate(task)],
+    [
+      "From the lead",
+      task.revisions
+        .map(({ question, message }) => (question ? `You asked: ${question}\nAnswer: ${message}` : message))
+        .join("\n\n"),
+    ],
+    ["Rules", RULES],
+  ];
+  return sections.flatMap(([title, body]) => (body ? [`# ${title}\n\n${body}\n`] : [])).join("\n");
+}
+
+const RULES = bullets([
+  "The repository is in the current folder. There is no network, so nothing can be installed.",
+  "Weaken no test: do not delete, skip or loosen one, and do not special-case one in the code.",
+  "Change nothing else: only what the goal needs. Leave your changes in the working tree; files that git ignores are discarded.",
+  `If the goal is unclear, or cannot be met within these rules, stop and ask. That is a good outcome. To ask, end your reply with a line that starts with ${QUESTION_MARKER} followed by your question.`,
+  "Otherwise end with a few sentences on what you changed.",
+]);
+
+function redGate({ verification }: Task): string | undefined {
+  const gate = verification?.gates.find(({ outcome }) => outcome !== "passed");
+  return gate && `\`${describeGate(gate)}\` ${describeGateOutcome(gate)}. Its output:\n\n${fenced(gate.output)}`;
+}
+
+function bullets(items: string[]): string {
+  return items.map((item) => `- ${item.replaceAll("\n", "\n  ")}`).join("\n");
+}
+
+/** With a fence longer than any in the text, so that the text cannot close it. */
+function fenced(text: string): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}\n${text.trimEnd()}\n${fence}`;
+}

@@ -1,0 +1,118 @@
+import type { TaskDetail } from "../../proto/api.js";
+import { InvocationResult, InvocationState } from "../../proto/invocation.js";
+import { stateOf, Task, type TaskView } from "../../proto/task.js";
+import { clip } from "../../proto/text.js";
+import { HttpFailure } from "../errors.js";
+import { listCalls, spendByTask, type Spend } from "../gateway/calls.js";
+import type { Db } from "../prisma/database.js";
+
+const ROW = { id: true, document: true, updatedAt: true } as const;
+
+interface Row {
+  id: string;
+  document: string;
+  updatedAt: Date;
+}
+
+/** Takes an id or any start of one. */
+async function findRow(db: Db, prefix: string): Promise<Row> {
+  const start = prefix.toLowerCase();
+  const rows = /^[0-9a-f]+$/.test(start)
+    ? await db.task.findMany({
+        where: { id: { gte: start, lte: start.padEnd(12, "f"), startsWith: start } },
+        select: ROW,
+        take: 6,
+      })
+    : [];
+  const [row, other] = rows;
+  if (!row) throw new HttpFailure(404, `No task's id starts with "${clip(prefix, 40)}".\nNext: countersign list`);
+  if (other)
+    throw new HttpFailure(
+      400,
+      `"${prefix}" starts several ids, such as ${rows.map(({ id }) => id).join(", ")}. Type more of it.`,
+    );
+  return row;
+}
+
+export async function resolveTaskId(db: Db, prefix: string): Promise<string> {
+  return (await findRow(db, prefix)).id;
+}
+
+export async function findTask(db: Db, prefix: string): Promise<Task> {
+  return Task.parse(JSON.parse((await findRow(db, prefix)).document));
+}
+
+export async function viewTask(db: Db, prefix: string): Promise<TaskView> {
+  const row = await findRow(db, prefix);
+  return toView(row, (await spendByTask(db, [row.id])).get(row.id));
+}
+
+export async function listTasks(db: Db, limit: number): Promise<TaskView[]> {
+  const rows = await db.task.findMany({ select: ROW, orderBy: { createdAt: "desc" }, take: limit });
+  const spend = await spendByTask(
+    db,
+    rows.map(({ id }) => id),
+  );
+  return rows.map((row) => toView(row, spend.get(row.id)));
+}
+
+export async function detailTask(db: Db, prefix: string): Promise<TaskDetail> {
+  const view = await viewTask(db, prefix);
+  const rows = await db.invocation.findMany({
+    where: { taskId: view.id },
+    omit: { manifest: true },
+    include: { runner: { select: { name: true } }, delta: { select: { invocationId: true } } },
+    orderBy: { queuedAt: "asc" },
+  });
+  const invocations = rows.map((row) => ({
+    id: row.id,
+    kind: row.kind,
+    state: InvocationState.parse(row.state),
+    runner: row.runner?.name ?? null,
+    result: row.result === null ? null : InvocationResult.parse(JSON.parse(row.result)),
+    queued_at: row.queuedAt.toISOString(),
+    claimed_at: row.claimedAt?.toISOString() ?? null,
+    ended_at: row.endedAt?.toISOString() ?? null,
+  }));
+  const deltas = rows.filter(({ delta }) => delta).map(({ id }) => id);
+  return { ...view, invocations, deltas, model_calls: await listCalls(db, view.id) };
+}
+
+function toView(row: Row, spend: Spend = { microUsd: 0, estimated: false }): TaskView {
+  const task = Task.parse(JSON.parse(row.document));
+  const { spec, route, delta, verification } = task;
+  return {
+    version: 1,
+    id: task.id,
+    status: task.status,
+    state: stateOf(task),
+    phase: task.phase,
+    waiting_for: task.waiting_for,
+    binding: task.binding,
+    message: task.message,
+    cost_usd: spend.microUsd === null ? null : spend.microUsd / 1e6,
+    cost_estimated: spend.estimated,
+    budget_usd: task.budget_micro_usd === null ? null : task.budget_micro_usd / 1e6,
+    findings: delta?.findings ?? [],
+    goal: spec.goal,
+    mode: task.mode,
+    repository: task.repository_name,
+    base_commit: task.snapshot.base_commit,
+    worker: { route: route.name, agent: route.agent, model: route.model ?? null },
+    allowed_paths: spec.allowed_paths,
+    required_gates: spec.gates,
+    attempt: task.attempt,
+    revisions: task.revisions.length,
+    question: task.question,
+    worker_summary: task.worker_summary,
+    delta: delta?.invocation ?? null,
+    files: delta?.files ?? [],
+    gates: verification && verification.delta === delta?.invocation ? verification.gates : [],
+    approval: task.approval,
+    applied: task.applied,
+    phases: task.phases,
+    created_by: task.created_by,
+    created_at: task.created_at,
+    updated_at: row.updatedAt.toISOString(),
+  };
+}

@@ -1,0 +1,114 @@
+import { Readable } from "node:stream";
+import { z } from "zod";
+import { BindingRequest, ReviseRequest, SubmitRequest, TaskDetail, TaskList } from "../../proto/api.js";
+import { TaskView } from "../../proto/task.js";
+import { actorOf } from "../auth/tokens.js";
+import { loadCurrentDelta } from "../evidence/deltas.js";
+import { preflight } from "../routing/resolve.js";
+import type { Api, Services } from "../services.js";
+import { liveEvents } from "./events.js";
+import type { Event } from "./lifecycle.js";
+import { detailTask, listTasks, resolveTaskId, viewTask } from "./queries.js";
+import { submit } from "./submit.js";
+import { changeTask, type TaskTransaction } from "./transaction.js";
+
+export const TaskParams = z.object({ id: z.string().describe("A task's id, or any unambiguous start of it") });
+
+export function taskRoutes(api: Api, services: Services): void {
+  const { db } = services;
+  const config = { access: "caller" } as const;
+  const params = TaskParams;
+  const response = { 200: TaskView };
+
+  async function decide(prefix: string, event: Event, check?: (change: TaskTransaction) => unknown): Promise<TaskView> {
+    const id = await resolveTaskId(db, prefix);
+    await changeTask(services, id, async (change) => {
+      await change.dispatch(event);
+      await check?.(change);
+    });
+    return viewTask(db, id);
+  }
+
+  api.post(
+    "/v1/tasks",
+    { config, schema: { summary: "Submit a task", body: SubmitRequest, response } },
+    async ({ principal, body }) => viewTask(db, await submit(services, principal, body)),
+  );
+
+  api.get(
+    "/v1/tasks",
+    {
+      config,
+      schema: {
+        summary: "The newest tasks",
+        querystring: z.object({ limit: z.coerce.number().int().min(1).max(1000).default(20) }),
+        response: { 200: TaskList },
+      },
+    },
+    async ({ query }) => ({ tasks: await listTasks(db, query.limit) }),
+  );
+
+  api.get(
+    "/v1/tasks/:id",
+    {
+      config,
+      schema: { summary: "A task, with its invocations and model calls", params, response: { 200: TaskDetail } },
+    },
+    ({ params: { id } }) => detailTask(db, id),
+  );
+
+  api.get(
+    "/v1/tasks/:id/events",
+    {
+      config,
+      schema: {
+        summary: "Server-sent events: the task as it changes, and its logs, until it ends or waits for its caller",
+        produces: ["text/event-stream"],
+        params,
+        querystring: z.object({
+          follow: z.stringbool().default(true),
+          logs_after: z.coerce.number().int().min(0).optional(),
+        }),
+      },
+    },
+    async ({ params: { id }, query }, reply) => {
+      const events = Readable.from(liveEvents(services, await resolveTaskId(db, id), query), { highWaterMark: 1 });
+      return reply
+        .type("text/event-stream")
+        .header("cache-control", "no-store")
+        .header("x-accel-buffering", "no")
+        .send(events);
+    },
+  );
+
+  api.post(
+    "/v1/tasks/:id/approve",
+    { config, schema: { summary: "Approve one binding", params, body: BindingRequest, response } },
+    ({ params: { id }, body, principal }) =>
+      decide(id, { type: "approved", ...body, by: actorOf(principal) }, ({ tx, task }) => loadCurrentDelta(tx, task)),
+  );
+
+  api.post(
+    "/v1/tasks/:id/revise",
+    { config, schema: { summary: "Send the last delta back to the worker", params, body: ReviseRequest, response } },
+    ({ params: { id }, body, principal }) =>
+      decide(id, { type: "revised", ...body, by: actorOf(principal) }, ({ task }) => {
+        preflight(services, task.route, task.budget_micro_usd !== null);
+      }),
+  );
+
+  api.post(
+    "/v1/tasks/:id/applied",
+    {
+      config,
+      schema: { summary: "Record that the approved change is in a checkout", params, body: BindingRequest, response },
+    },
+    ({ params: { id }, body, principal }) => decide(id, { type: "applied", ...body, by: actorOf(principal) }),
+  );
+
+  api.post(
+    "/v1/tasks/:id/cancel",
+    { config, schema: { summary: "Stop a task for good", params, response } },
+    ({ params: { id }, principal }) => decide(id, { type: "cancelled", by: actorOf(principal) }),
+  );
+}

@@ -1,0 +1,92 @@
+import { randomBytes } from "node:crypto";
+import type { SubmitRequest } from "../../proto/api.js";
+import { MAX_GATES } from "../../proto/gate.js";
+import { POLICY_FILE } from "../../proto/policy.js";
+import { sourceSnapshotHash } from "../../proto/snapshot.js";
+import { Failure } from "../../proto/status.js";
+import { stateOf, type Brief } from "../../proto/task.js";
+import { actorOf, type Principal } from "../auth/tokens.js";
+import { distinct, readConventions } from "../repos/conventions.js";
+import { ownRepository } from "../repos/routes.js";
+import { preflight, resolveMode, resolveWorker } from "../routing/resolve.js";
+import type { Services } from "../services.js";
+import { begin } from "./lifecycle.js";
+import { transact } from "./transaction.js";
+
+/** Returns the new task's id. A task that cannot start is refused here, and nothing of it is stored. */
+export async function submit(services: Services, principal: Principal, request: SubmitRequest): Promise<string> {
+  const { brief, instructions } = await resolve(services, principal, request);
+  const step = begin(brief);
+  const { id, snapshot, spec, route, created_by, created_at } = brief;
+  const row = { document: JSON.stringify(step.task), instructions };
+  await transact(
+    services,
+    async (tx) => {
+      const columns = {
+        id,
+        repositoryId: snapshot.repository,
+        state: stateOf(step.task),
+        createdAt: created_at,
+        updatedAt: created_at,
+      };
+      await tx.task.createMany({ data: [{ ...columns, ...row }] });
+      return [row];
+    },
+    async (change) => {
+      change.record("submitted", {
+        by: created_by,
+        spec,
+        route: route.name,
+        source_snapshot_hash: sourceSnapshotHash(snapshot),
+      });
+      await change.take(step);
+    },
+  );
+  return id;
+}
+
+async function resolve(
+  services: Services,
+  principal: Principal,
+  request: SubmitRequest,
+): Promise<{ brief: Brief; instructions: string }> {
+  const { task: input, snapshot, budget_usd } = request;
+  const mode = resolveMode(request);
+  const route = resolveWorker(services, request.worker);
+  const repository = await ownRepository(services.db, principal, snapshot.repository);
+  const bare = await services.repositories.open(snapshot.repository, [
+    snapshot.tree,
+    snapshot.policy_tree,
+    ...snapshot.lineage.slice(0, 1),
+  ]);
+  const { policy, instructions } = await readConventions(bare, snapshot);
+
+  const gates = distinct([...policy.gates, ...input.gates]);
+  if (gates.length === 0) {
+    throw new Failure(
+      "needs_context",
+      `The task has no gate, so nothing could show that it works. Add one, such as --gate 'npm test', or commit gates in ${POLICY_FILE}.`,
+    );
+  }
+  if (gates.length > MAX_GATES)
+    throw new Failure(
+      "needs_context",
+      `With those in ${POLICY_FILE}, the task has more than ${String(MAX_GATES)} gates.`,
+    );
+  preflight(services, route, budget_usd !== undefined);
+
+  const { goal, plan = null, allowed_paths = ["."], acceptance_criteria, constraints, out_of_scope } = input;
+  const brief: Brief = {
+    id: randomBytes(6).toString("hex"),
+    mode,
+    spec: { goal, plan, allowed_paths: distinct(allowed_paths), acceptance_criteria, constraints, out_of_scope, gates },
+    policy,
+    snapshot,
+    repository_name: repository.name,
+    route,
+    budget_micro_usd: budget_usd === undefined ? null : Math.round(budget_usd * 1e6),
+    created_by: actorOf(principal),
+    created_at: new Date().toISOString(),
+  };
+  return { brief, instructions };
+}

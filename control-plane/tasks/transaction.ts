@@ -1,0 +1,139 @@
+import type { Manifest } from "../../proto/invocation.js";
+import { Failure } from "../../proto/status.js";
+import { stateOf, Task } from "../../proto/task.js";
+import { appendToLedger, type Happening } from "../ledger/ledger.js";
+import type { Tx } from "../prisma/database.js";
+import type { Services } from "../services.js";
+import { transition, type Effect, type Event, type Step } from "./lifecycle.js";
+import { writePacket } from "./packet.js";
+
+export interface TaskRow {
+  document: string;
+  instructions: string;
+}
+
+/** One locked task. Its new state, the effects of that and its ledger entries commit together or not at all. */
+export class TaskTransaction {
+  readonly happenings: Happening[] = [];
+  readonly effects: Effect[] = [];
+  task: Task;
+
+  constructor(
+    readonly tx: Tx,
+    private readonly services: Services,
+    private readonly row: TaskRow,
+  ) {
+    this.task = Task.parse(JSON.parse(row.document));
+  }
+
+  async dispatch(event: Event): Promise<void> {
+    const step = transition(this.task, event, new Date().toISOString());
+    if ("refused" in step) throw new Failure(step.refused.status, step.refused.message, { id: this.task.id });
+    if (step.task === this.task) return;
+    this.record(event.type, summarise(event));
+    await this.take(step);
+  }
+
+  async take({ task, effects }: Step): Promise<void> {
+    this.task = task;
+    const { tx } = this;
+    const now = new Date();
+    await tx.task.updateMany({
+      where: { id: task.id },
+      data: { document: JSON.stringify(task), state: stateOf(task), updatedAt: now },
+    });
+    for (const effect of effects) {
+      if (effect.type === "record_phase") {
+        this.record("phase", effect.phase);
+      } else if (effect.type === "revoke") {
+        await tx.invocation.updateMany({ where: { id: effect.invocation }, data: { state: "revoked", endedAt: now } });
+        await closeOpenCalls(tx, task.id);
+      } else {
+        const { invocation: id, kind } = effect;
+        const manifest = JSON.stringify(this.manifest(id, kind));
+        await tx.invocation.createMany({
+          data: [{ id, taskId: task.id, kind, state: "queued", manifest, queuedAt: now }],
+        });
+        this.record("queued", { invocation: id, kind });
+      }
+    }
+    this.effects.push(...effects);
+    if (!task.invocation)
+      this.record(stateOf(task), { status: task.status, waiting_for: task.waiting_for, binding: task.binding });
+  }
+
+  record(type: string, data: Happening["data"]): void {
+    this.happenings.push({ type, data });
+  }
+
+  private manifest(id: string, kind: Manifest["kind"]): Manifest {
+    const { task } = this;
+    const tree = task.delta?.result_tree ?? task.snapshot.tree;
+    const inputs = {
+      version: 1 as const,
+      id,
+      task: task.id,
+      snapshot: task.snapshot,
+      tree,
+      gates: task.spec.gates,
+      limits: this.services.config.sandbox,
+    };
+    return kind === "verifier"
+      ? { ...inputs, kind }
+      : { ...inputs, kind, route: task.route, packet: writePacket(task, this.row.instructions) };
+  }
+}
+
+/** A call that a dead server never settled stays charged at its reservation. A late settlement still replaces that. */
+export async function closeOpenCalls(tx: Tx, taskId: string): Promise<void> {
+  await tx.modelCall.updateMany({ where: { taskId, outcome: "open" }, data: { outcome: "cut" } });
+}
+
+/** `lock` must lock the task's row. Returns undefined if it finds none. */
+export async function transact<Row extends TaskRow, T>(
+  services: Services,
+  lock: (tx: Tx) => Promise<Row[]>,
+  work: (change: TaskTransaction, row: Row) => Promise<T>,
+): Promise<T | undefined> {
+  const done = await services.db.$transaction(async (tx) => {
+    const [row] = await lock(tx);
+    if (!row) return undefined;
+    const change = new TaskTransaction(tx, services, row);
+    const result = await work(change, row);
+    await appendToLedger(tx, change.task.id, change.happenings);
+    return { change, result };
+  });
+  if (!done) return undefined;
+
+  for (const effect of done.change.effects) {
+    if (effect.type === "revoke") services.bus.signal("revoked", effect.invocation);
+    if (effect.type !== "start") continue;
+    services.bus.announce(effect.invocation).catch((error: unknown) => {
+      services.log.warn({ err: error }, "an announcement failed, and will be repeated");
+    });
+  }
+  if (done.change.happenings.length > 0) services.bus.signal("task_changed", done.change.task.id);
+  return done.result;
+}
+
+export function changeTask<T>(
+  services: Services,
+  id: string,
+  work: (change: TaskTransaction) => Promise<T>,
+): Promise<T | undefined> {
+  return transact(
+    services,
+    (tx) => tx.$queryRaw<TaskRow[]>`SELECT document, instructions FROM task WHERE id = ${id} FOR NO KEY UPDATE`,
+    work,
+  );
+}
+
+/** The ledger is never pruned, so it holds hashes and outcomes, not file lists or output. */
+function summarise(event: Event): Happening["data"] {
+  if (event.type === "sealed")
+    return { ...event.delta, files: event.delta.files.length, findings: event.delta.findings.length };
+  if (event.type !== "finished") return { ...event, type: undefined };
+  const { outcome, image, agent_version, gates } = event.result;
+  const results = gates.map((gate) => ({ argv: gate.argv, outcome: gate.outcome, exit_code: gate.exit_code }));
+  return { invocation: event.invocation, outcome, image, agent_version, gates: results };
+}
