@@ -1,0 +1,73 @@
+import { isUtf8 } from "node:buffer";
+import { TaskDetail, TaskList } from "../../proto/api.js";
+import type { LogEntry } from "../../proto/invocation.js";
+import { visible } from "../../proto/text.js";
+import { connect } from "../connect.js";
+import { readTask, taskPath, watch, type LogEvent } from "../follow.js";
+import { paint, type Options, type Report } from "../output.js";
+import { renderDetail, renderList, renderPatch } from "../render.js";
+import { fetchPatch } from "../review.js";
+
+export async function list(options: Options & { limit: number }): Promise<Report> {
+  const { tasks } = await (await connect(options)).get(`/tasks?limit=${String(options.limit)}`, TaskList);
+  return { document: { version: 1, status: "ok", tasks }, text: renderList(tasks) };
+}
+
+export async function show(id: string, options: Options): Promise<Report> {
+  const task = await (await connect(options)).get(taskPath(id), TaskDetail);
+  return { document: task, text: renderDetail(task) };
+}
+
+export async function diff(id: string, options: Options & { delta?: string; binary?: boolean }): Promise<Report> {
+  const client = await connect(options);
+  const task = await readTask(client, id, options);
+  const delta = options.delta ?? task.delta;
+  const patch = await fetchPatch(client, task.id, delta, options.binary);
+  const binding = delta === task.delta ? task.binding : null;
+  const exact = isUtf8(patch) ? {} : { patch_base64: patch.toString("base64") };
+  const document = {
+    version: 1,
+    status: "ok" as const,
+    id: task.id,
+    delta,
+    binding,
+    patch: patch.toString(),
+    ...exact,
+  };
+  if (options.json || process.stdout.isTTY) return { document, text: options.json ? "" : renderPatch(patch) };
+  // A pipe gets the exact bytes, which `git apply` takes.
+  process.stdout.write(patch);
+  return { document, text: "" };
+}
+
+export async function logs(id: string, options: Options & { follow?: boolean }): Promise<Report> {
+  const entries: (LogEntry & Pick<LogEvent, "invocation" | "at">)[] = [];
+  const onLog = options.json
+    ? ({ invocation, at, entries: batch }: LogEvent) =>
+        entries.push(...batch.map((entry) => ({ invocation, at, ...entry })))
+    : logPrinter();
+  const task = await watch(await connect(options), id, options, { onLog }, { follow: options.follow ?? false });
+  return { document: { version: 1, status: "ok", id: task.id, entries }, text: "" };
+}
+
+function logPrinter(): (event: LogEvent) => void {
+  let current = "";
+  let midLine = false;
+  const line = (text: string): void => {
+    process.stdout.write(`${midLine ? "\n" : ""}${text}\n`);
+    midLine = false;
+  };
+  return ({ invocation, entries }) => {
+    if (invocation !== current) line(paint("bold", `== ${invocation}`));
+    current = invocation;
+    for (const { kind, text } of entries) {
+      if (kind === "action") line(paint("cyan", `> ${text}`));
+      else if (kind === "note") line(paint("dim", `# ${text}`));
+      else if (kind === "message") line(visible(text));
+      else {
+        process.stdout.write(visible(text));
+        midLine = !text.endsWith("\n");
+      }
+    }
+  };
+}

@@ -1,0 +1,58 @@
+import { ServerInfo } from "../proto/api.js";
+import { Client, type Endpoint } from "../proto/client.js";
+import { acquireLock } from "../proto/lock.js";
+import type { ServerFile } from "../proto/server-file.js";
+import { Failure } from "../proto/status.js";
+import { createHome, homePath, variable } from "./home.js";
+import { findServer, ownerClient, PATIENCE_MS, startServer, stopServer, whatChanged } from "./local-server.js";
+import { tell, type Options } from "./output.js";
+
+export function remoteEndpoint(): Endpoint | undefined {
+  const [url, token] = [variable("COUNTERSIGN_URL"), variable("COUNTERSIGN_TOKEN")];
+  if (url === undefined) return undefined;
+  if (!/^https?:\/\//.test(url) || !URL.canParse(url))
+    throw new Failure("needs_context", "COUNTERSIGN_URL must be an http or https URL.");
+  if (token === undefined)
+    throw new Failure("needs_context", "COUNTERSIGN_URL is set, so COUNTERSIGN_TOKEN must be too.");
+  return { url, token };
+}
+
+/**
+ * The server at COUNTERSIGN_URL, or else this home's own, which is started if need be.
+ * A command that starts work asks for it to be `current`, so that a key or route that was just added takes effect.
+ */
+export async function connect({ config }: Options, { current = false } = {}): Promise<Client> {
+  const remote = remoteEndpoint();
+  if (remote) return new Client(remote);
+  let server = await findServer();
+  if (!server || (current && whatChanged(server, config))) server = await replaceServer(config, current);
+  const token = variable("COUNTERSIGN_TOKEN");
+  return token === undefined ? ownerClient(server) : new Client({ url: server.url, token });
+}
+
+async function replaceServer(config: string | undefined, current: boolean): Promise<ServerFile> {
+  createHome();
+  const turn = await acquireLock(homePath("locks", "start"), PATIENCE_MS);
+  try {
+    const server = await findServer();
+    if (server) {
+      const changed = current ? whatChanged(server, config) : undefined;
+      if (!changed) return server;
+      if ((await ownerClient(server).get("/server", ServerInfo)).active_tasks > 0) {
+        tell(
+          `The server is busy, so it has not taken up the change to ${changed}. To restart it now: countersign stop`,
+        );
+        return server;
+      }
+      // A mistake in the new configuration must not cost the user the server that works.
+      await (await import("./config.js")).loadConfig(config);
+      tell(`Restarting the server for the change to ${changed}.`);
+      await stopServer(server);
+    } else {
+      tell("Starting the server in the background. To stop it: countersign stop");
+    }
+    return await startServer(config);
+  } finally {
+    turn?.release();
+  }
+}

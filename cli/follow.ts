@@ -1,0 +1,108 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { LiveEvent } from "../proto/api.js";
+import { Unreachable, type Client } from "../proto/client.js";
+import { Failure } from "../proto/status.js";
+import { isActive, type TaskView } from "../proto/task.js";
+import { connect } from "./connect.js";
+import { print, tell, type Options } from "./output.js";
+import { Progress } from "./progress.js";
+
+const RECONNECT_MS = 5 * 60_000;
+const EXIT_INTERRUPTED = 130;
+
+export type LogEvent = Extract<LiveEvent, { type: "log" }>;
+
+export interface Watcher {
+  onTask?: (task: TaskView) => void;
+  onLog?: (event: LogEvent) => void;
+  /** Clears the screen of whatever is live. */
+  onEnd?: () => void;
+}
+
+export function taskPath(id: string, rest = ""): string {
+  if (!/^\w+$/.test(id)) throw new Failure("needs_context", `"${id}" is not a task's id.\nNext: countersign list`);
+  return `/tasks/${id}${rest}`;
+}
+
+/** The task as it is now. */
+export function readTask(client: Client, id: string, options: Options): Promise<TaskView> {
+  return watch(client, id, options, {}, { follow: false });
+}
+
+/** Shows progress until the task ends or next waits for its caller. Logs from before `since` are passed over. */
+export async function follow(client: Client, task: TaskView, options: Options): Promise<TaskView> {
+  if (!isActive(task)) return task;
+  const progress = new Progress();
+  progress.update(task);
+  const since = task.phases.at(-1)?.ended_at ?? task.created_at;
+  return watch(client, task.id, options, {
+    onTask: progress.update.bind(progress),
+    onLog({ at, entries }) {
+      if (at >= since) progress.log(entries);
+    },
+    onEnd: progress.stop.bind(progress),
+  });
+}
+
+/** Reads a task's events, and carries on from the same place if the server goes away and comes back. */
+export async function watch(
+  first: Client,
+  id: string,
+  options: Options,
+  watcher: Watcher,
+  { follow = true } = {},
+): Promise<TaskView> {
+  let client: Client | undefined = first;
+  let task: TaskView | undefined;
+  let cursor = 0;
+  let lostAt: number | undefined;
+  const interrupted = (): void => {
+    watcher.onEnd?.();
+    reportInterruption(task?.id ?? id, task, options);
+  };
+  process.on("SIGINT", interrupted);
+  try {
+    for (;;) {
+      try {
+        client ??= await connect(options);
+        const query = `?follow=${String(follow)}${watcher.onLog ? `&logs_after=${String(cursor)}` : ""}`;
+        for await (const event of client.events(taskPath(id, `/events${query}`))) {
+          lostAt = undefined;
+          if (event.type === "log") {
+            cursor = event.cursor;
+            watcher.onLog?.(event);
+          } else if (event.type === "task") {
+            task = event.task;
+            if (!follow || !isActive(task)) return task;
+            watcher.onTask?.(task);
+          } else if (!process.env.COUNTERSIGN_URL) {
+            // Starting it again would undo the user's `stop`.
+            throw new Failure(
+              "transport_error",
+              `The server was stopped. Task ${id} goes on when it next starts.\nNext: countersign wait ${id}`,
+              { id },
+            );
+          }
+        }
+      } catch (error) {
+        const hopeless = !follow || Date.now() - (lostAt ?? Date.now()) > RECONNECT_MS;
+        if (!(error instanceof Unreachable)) throw error;
+        if (hopeless) throw new Failure(error.status, `${error.message}\nNext: countersign wait ${id}`, { id });
+      }
+      if (lostAt === undefined) tell("The connection to the server was lost. Trying again.");
+      lostAt ??= Date.now();
+      client = undefined;
+      await sleep(500);
+    }
+  } finally {
+    process.off("SIGINT", interrupted);
+    watcher.onEnd?.();
+  }
+}
+
+function reportInterruption(id: string, task: TaskView | undefined, options: Options): never {
+  const message = `Task ${id} is still running.\nTo follow it: countersign wait ${id}\nTo cancel it: countersign cancel ${id}`;
+  print({ document: { status: "ok", id, ...task, message }, text: "" }, options);
+  tell(`\n${message}`);
+  process.exit(EXIT_INTERRUPTED);
+}

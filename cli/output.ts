@@ -1,0 +1,46 @@
+import { styleText } from "node:util";
+import { EXIT_CODES, type Status } from "../proto/status.js";
+import { visible } from "../proto/text.js";
+
+/** The flags that every command takes. */
+export interface Options {
+  json?: boolean;
+  config?: string;
+}
+
+/** What a command returns. The exit code follows from the document's status. */
+export interface Report {
+  document: { status: Status; [field: string]: unknown };
+  /** For people. Anything in it that a model or a file wrote must have been through `visible` or `paint`. */
+  text: string;
+}
+
+type Style = Parameters<typeof styleText>[0];
+
+export function paint(style: Style, text: string, stream: NodeJS.WriteStream = process.stdout): string {
+  const coloured = stream.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+  return coloured ? styleText(style, visible(text), { validateStream: false }) : visible(text);
+}
+
+export function ok(message: string, fields: object = {}): Report {
+  return { document: { version: 1, status: "ok", message, ...fields }, text: visible(message) };
+}
+
+export function print(
+  { document, text }: Report,
+  { json }: Options,
+  stream: NodeJS.WriteStream = process.stdout,
+): void {
+  process.exitCode = EXIT_CODES[document.status];
+  if (json) process.stdout.write(`${JSON.stringify(document, null, 2)}\n`);
+  else if (text) stream.write(`${text}\n`);
+}
+
+/** Progress and warnings. They go to standard error, so that standard output stays one document. */
+export function tell(message: string): void {
+  process.stderr.write(`${visible(message)}\n`);
+}
+
+export function isInteractive({ json }: Options): boolean {
+  return !json && process.stdin.isTTY && process.stdout.isTTY;
+}

@@ -1,0 +1,123 @@
+import { Command, InvalidArgumentError, Option } from "commander";
+import { packageVersion } from "../proto/package.js";
+import type { Report } from "./output.js";
+
+// Every command and flag. A command's code is loaded only when it runs, which keeps the CLI quick to start.
+
+/** A command that returns nothing has printed for itself. */
+type Handler = (...args: never[]) => Promise<Report | undefined>;
+
+export function createProgram(perform: (handler: () => Promise<Report | undefined>) => Promise<void>): Command {
+  const program = new Command("countersign")
+    .description(
+      "Sends a task to a coding agent in a sandbox, checks what comes back, and applies only what you approve.",
+    )
+    .version(packageVersion())
+    .option("--json", "print one JSON document on standard output")
+    .option("--config <file>", "the server's configuration (default: $COUNTERSIGN_HOME/config.yaml)")
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: () => undefined })
+    .exitOverride();
+
+  const add = (usage: string, description: string, load: () => Promise<Handler>, parent = program): Command =>
+    parent
+      .command(usage)
+      .description(description)
+      .action(function (this: Command) {
+        return perform(async () =>
+          (await load())(...([...(this.processedArgs as unknown[]), this.optsWithGlobals()] as never[])),
+        );
+      });
+  const inspect = (): Promise<typeof import("./commands/inspect.js")> => import("./commands/inspect.js");
+  const decide = (): Promise<typeof import("./commands/decide.js")> => import("./commands/decide.js");
+  const admin = (): Promise<typeof import("./commands/admin.js")> => import("./commands/admin.js");
+  const runner = (): Promise<typeof import("./commands/runner.js")> => import("./commands/runner.js");
+
+  add("run [goal]", "start a task on this checkout, and follow it", async () => (await import("./commands/run.js")).run)
+    .option("--task <file>", "a task file, in YAML or JSON; - is standard input")
+    .option(
+      "--allow <glob>",
+      "a file, folder or glob that the worker may change; repeatable (default: everything)",
+      collect,
+    )
+    .option("--gate <command>", "a command that must pass; repeatable", collect)
+    .option("--worker <route>", "the route that does the work")
+    .option("--budget <usd>", "the most that the task may spend", dollars)
+    .option("--ref <rev>", "start from this commit, not from the checkout as it stands")
+    .option("--detach", "return as soon as the task is accepted")
+    .addOption(
+      new Option("--mode <mode>", "who approves; this release has only lite, where you do").choices(["lite", "max"]),
+    )
+    .addOption(new Option("--reviewer <route>").hideHelp())
+    .addOption(new Option("--lead <route>").hideHelp());
+  add("list", "list the newest tasks", async () => (await inspect()).list).option(
+    "--limit <n>",
+    "how many",
+    integer(1, 1000),
+    20,
+  );
+  add("show <id>", "show a task; any start of an id will do", async () => (await inspect()).show);
+  add("diff <id>", "show a task's sealed change", async () => (await inspect()).diff)
+    .option("--binary", "include binary files, for git apply")
+    .option("--delta <name>", "an earlier delta, as show lists them");
+  add("logs <id>", "show what the worker and the gates printed", async () => (await inspect()).logs).option(
+    "-f, --follow",
+    "go on until the task ends or waits for you",
+  );
+  add("wait <id>", "follow a task until it ends or waits for you", async () => (await decide()).wait);
+  add("approve <id>", "approve a task's change", async () => (await decide()).approve).option(
+    "--binding <hash>",
+    "the binding of the change that you read; required without a terminal",
+  );
+  add("revise <id>", "send a change back to the worker, or answer its question", async () => (await decide()).revise)
+    .requiredOption("-m, --message <text>", "what should change")
+    .option("--detach", "return as soon as the revision is accepted");
+  add(
+    "apply <id>",
+    "write an approved change to this checkout",
+    async () => (await import("./commands/apply.js")).apply,
+  );
+  add("cancel <id>", "stop a task for good; its sealed work is kept", async () => (await decide()).cancel);
+
+  add("serve", "run the server in the foreground", async () => (await import("./commands/serve.js")).serve)
+    .option("--host <address>", "the address to listen on", "127.0.0.1")
+    .option("--port <n>", "the port; 0 takes a free one", integer(0, 65_535), 0)
+    .addOption(new Option("--background").hideHelp());
+  add("stop", "stop this machine's server", async () => (await admin()).stop);
+  add("runner", "run sandboxes for a team's server", async () => (await runner()).runner).option(
+    "--slots <n>",
+    "how many at once (default: runner.slots)",
+    integer(1, 256),
+  );
+  add("image", "build the worker image now, if the engine lacks it", async () => (await runner()).image);
+
+  const administration = program.command("admin").description("tokens and the ledger");
+  const token = administration.command("token").description("tokens for users, agents and runners");
+  add("create <name>", "make a token, and print it once", async () => (await admin()).createToken, token).addOption(
+    new Option("--kind <kind>", "whom it names").choices(["user", "agent", "runner"]).default("user"),
+  );
+  add(
+    "check",
+    "recompute the ledger's hash chain",
+    async () => (await admin()).checkLedger,
+    administration.command("ledger").description("the record of all that happened"),
+  );
+  return program;
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+function integer(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${String(least)} to ${String(most)}.`);
+  };
+}
+
+function dollars(text: string): number {
+  const amount = Number(/^\$?(\d+\.?\d*|\.\d+)$/.exec(text.trim())?.[1]);
+  if (amount > 0 && amount <= 1_000_000) return amount;
+  throw new InvalidArgumentError("It must be an amount of dollars above 0, such as 0.50.");
+}

@@ -1,0 +1,67 @@
+import type { LogEntry } from "../proto/invocation.js";
+import type { TaskView } from "../proto/task.js";
+import { clip } from "../proto/text.js";
+import { paint } from "./output.js";
+import { cost, duration, oneLine } from "./render.js";
+
+const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
+const CLEAR_LINE = "\r\x1b[2K";
+const [WRAP_OFF, WRAP_ON] = ["\x1b[?7l", "\x1b[?7h"];
+
+/** A running task on standard error: a line for each step, and on a terminal a live status line below them. */
+export class Progress {
+  private readonly live = process.stderr.isTTY && process.env.TERM !== "dumb";
+  private readonly timer = this.live ? setInterval(this.draw.bind(this), 100) : undefined;
+  private readonly started = Date.now();
+  private task?: TaskView;
+  private activity = "";
+  private heading = "";
+  private queuedNotice?: NodeJS.Timeout;
+
+  update(task: TaskView): void {
+    this.task = task;
+    clearTimeout(this.queuedNotice);
+    // Every task is queued for a moment, which is worth a line only when it lasts.
+    if (task.state === "queued") this.queuedNotice = setTimeout(this.line.bind(this), 3000, task.message);
+    if (task.state !== "running" || task.message === this.heading) return;
+    [this.heading, this.activity] = [task.message, ""];
+    this.line(paint("bold", task.message, process.stderr));
+  }
+
+  log(entries: LogEntry[]): void {
+    for (const { kind, text } of entries) {
+      this.activity = oneLine(kind === "output" ? (text.trimEnd().split("\n").at(-1) ?? "") : text);
+      if (kind !== "output")
+        this.line(`  ${paint(kind === "action" ? "cyan" : "dim", clip(this.activity, 200), process.stderr)}`);
+    }
+  }
+
+  line(text: string): void {
+    process.stderr.write(`${this.live ? CLEAR_LINE : ""}${text}\n`);
+    this.draw();
+  }
+
+  stop(): void {
+    clearInterval(this.timer);
+    clearTimeout(this.queuedNotice);
+    this.task = undefined;
+    if (this.live) process.stderr.write(CLEAR_LINE);
+  }
+
+  private draw(): void {
+    if (!this.live || !this.task) return;
+    const { phase, attempt, state, message } = this.task;
+    const elapsed = Date.now() - this.started;
+    const parts = [
+      phase,
+      `attempt ${String(attempt)}`,
+      duration(elapsed),
+      cost(this.task),
+      state === "queued" ? message : this.activity,
+    ];
+    const text = `${SPINNER.charAt(Math.floor(elapsed / 100) % SPINNER.length)} ${parts.filter(Boolean).join(" · ")}`;
+    process.stderr.write(
+      CLEAR_LINE + WRAP_OFF + paint("yellow", clip(text, (process.stderr.columns || 80) - 1), process.stderr) + WRAP_ON,
+    );
+  }
+}

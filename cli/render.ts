@@ -1,0 +1,135 @@
+import type { TaskDetail } from "../proto/api.js";
+import type { FileSummary } from "../proto/delta.js";
+import { describeGate, describeGateOutcome } from "../proto/gate.js";
+import type { TaskView } from "../proto/task.js";
+import { clip, count, listSome, visible } from "../proto/text.js";
+import { formatUsd } from "../proto/usage.js";
+import { paint, type Report } from "./output.js";
+
+const FILES_SHOWN = 50;
+
+export function taskReport(task: TaskView): Report {
+  return { document: task, text: `${renderResult(task)}\n\n${visible(task.message)}` };
+}
+
+export function renderResult(task: TaskView): string {
+  const title = `${paint("bold", `Task ${task.id}`)}  ${paint(task.status === "ok" ? "green" : "red", standing(task))}  ${cost(task)}`;
+  const files = task.files.slice(0, FILES_SHOWN).map(renderFile);
+  if (task.files.length > FILES_SHOWN) files.push(`  and ${count(task.files.length - FILES_SHOWN, "more file")}`);
+  const gates = task.gates.map((gate) => {
+    const mark = gate.outcome === "passed" ? paint("green", "✓") : paint("red", "✗");
+    return `  ${mark} ${visible(`${clip(describeGate(gate), 200)} ${describeGateOutcome(gate)}`)} (${duration(gate.duration_ms)})`;
+  });
+  return [title, ...files, ...gates].join("\n");
+}
+
+export function renderDetail(task: TaskDetail): string {
+  const { worker, model_calls: calls } = task;
+  const models = [...new Set(calls.flatMap((call) => call.answering_model ?? []))];
+  const tokens = calls.reduce(
+    (sum, call) => sum + Object.values(call.tokens ?? {}).reduce((a: number, b) => a + Number(b), 0),
+    0,
+  );
+  const phases = task.phases.map(({ phase, outcome, started_at, ended_at }) =>
+    outcome === "skipped"
+      ? `(${phase})`
+      : `${phase}${outcome === "failed" ? " ✗" : ""} ${duration(Date.parse(ended_at) - Date.parse(started_at))}`,
+  );
+  const rows: [string, string | null | false][] = [
+    ["Goal", clip(task.goal, 2000)],
+    ["Repository", `${task.repository}${task.base_commit ? ` at ${task.base_commit.slice(0, 12)}` : ""}`],
+    ["Allowed", describeScope(task)],
+    ["Gates", task.required_gates.map(describeGate).join("\n")],
+    [
+      "Worker",
+      `${worker.route} (${[worker.agent, worker.model].filter(Boolean).join(", ")}), attempt ${String(task.attempt)}, ${count(task.revisions, "revision")}`,
+    ],
+    [
+      "Answered by",
+      calls.length > 0 &&
+        `${models.join(", ") || "no model"}: ${count(calls.length, "call")}, ${count(tokens, "token")}`,
+    ],
+    ["Worker says", task.worker_summary],
+    ["Phases", phases.join(", ")],
+    ["Deltas", task.deltas.length > 1 && task.deltas.join(", ")],
+    ["Binding", task.binding],
+    ["Approved by", task.approval && `${task.approval.by.name} (${task.approval.by.kind}) at ${task.approval.at}`],
+  ];
+  const table = rows.flatMap(([label, value]) =>
+    value ? `${paint("dim", label.padEnd(12))} ${visible(value).replaceAll("\n", `\n${" ".repeat(13)}`)}` : [],
+  );
+  return [renderResult(task), "", ...table, "", visible(task.message)].join("\n");
+}
+
+export function renderList(tasks: TaskView[]): string {
+  if (tasks.length === 0) return 'No tasks yet. Start one with: countersign run "GOAL" --gate "COMMAND"';
+  const rows = [
+    ["ID", "STATE", "AGE", "COST", "GOAL"],
+    ...tasks.map((task) => [
+      task.id,
+      standing(task),
+      duration(Date.now() - Date.parse(task.created_at)),
+      cost(task),
+      visible(clip(oneLine(task.goal), 60)),
+    ]),
+  ];
+  const width = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
+  return rows
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(width(column)))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}
+
+/** Hidden characters are spelt out, so that a patch cannot paint over itself. */
+export function renderPatch(patch: Buffer): string {
+  let inHunk = false;
+  const lines = patch.toString().replace(/\n$/, "").split("\n");
+  return lines
+    .map((line) => {
+      inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
+      const text = line.replace(/\r$/, "␍");
+      if (!inHunk) return paint("bold", text);
+      return line.startsWith(" ")
+        ? visible(text)
+        : paint(line.startsWith("+") ? "green" : line.startsWith("-") ? "red" : "cyan", text);
+    })
+    .join("\n");
+}
+
+export function describeScope({ allowed_paths }: TaskView): string {
+  return allowed_paths.includes(".") ? "the whole repository" : listSome(allowed_paths);
+}
+
+export function cost({ cost_usd, cost_estimated }: TaskView): string {
+  return cost_usd === null ? "cost unknown" : `${cost_estimated ? "up to " : ""}${formatUsd(cost_usd)}`;
+}
+
+export function duration(ms: number): string {
+  const seconds = Math.max(0, ms / 1000);
+  if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)}s`;
+  if (seconds < 3600)
+    return `${String(Math.floor(seconds / 60))}m${String(Math.floor(seconds % 60)).padStart(2, "0")}s`;
+  return seconds < 48 * 3600 ? `${String(Math.floor(seconds / 3600))}h` : `${String(Math.floor(seconds / 86_400))}d`;
+}
+
+export function oneLine(text: string): string {
+  return text.replace(/\s+/g, " ").trim();
+}
+
+function standing({ status, state, phase, waiting_for, applied }: TaskView): string {
+  if (status !== "ok") return status;
+  if (applied) return "applied";
+  return waiting_for ? `waiting for ${waiting_for}` : `${state}: ${phase}`;
+}
+
+function renderFile({ path, change, added, removed }: FileSummary): string {
+  const lines =
+    added === null
+      ? paint("yellow", "binary, not shown in the diff")
+      : `${paint("green", `+${String(added)}`)} ${paint("red", `-${String(removed)}`)}`;
+  return `  ${change.padEnd(8)} ${visible(path)}  ${lines}`;
+}

@@ -1,0 +1,72 @@
+import { createInterface } from "node:readline/promises";
+import { buffer } from "node:stream/consumers";
+import type { Client } from "../proto/client.js";
+import { TaskView } from "../proto/task.js";
+import { visible } from "../proto/text.js";
+import { follow, taskPath } from "./follow.js";
+import { connect } from "./connect.js";
+import { isInteractive, paint, type Options, type Report } from "./output.js";
+import { renderPatch, renderResult, taskReport } from "./render.js";
+
+export async function fetchPatch(client: Client, id: string, delta: string | null, binary = false): Promise<Buffer> {
+  const query = new URLSearchParams({ binary: String(binary), ...(delta ? { delta } : {}) });
+  return buffer(await client.stream(taskPath(id, `/diff?${query.toString()}`)));
+}
+
+export function approve(client: Client, id: string, binding: string): Promise<TaskView> {
+  return client.post(taskPath(id, "/approve"), { binding }, TaskView);
+}
+
+export function revise(client: Client, id: string, message: string): Promise<TaskView> {
+  return client.post(taskPath(id, "/revise"), { message }, TaskView);
+}
+
+/** Follows a task. On a terminal it then shows the change and asks for a verdict, for as long as there is one to give. */
+export async function seeThrough(first: Client, started: TaskView, options: Options): Promise<Report> {
+  let task = await follow(first, started, options);
+  while (isInteractive(options) && task.waiting_for === "approval" && task.binding) {
+    // The patch is fetched by its delta's name, so the binding that is approved is the one for what was shown.
+    console.log(`\n${renderPatch(await fetchPatch(await connect(options), task.id, task.delta))}\n`);
+    if (task.worker_summary) console.log(`${paint("dim", `The worker says: ${task.worker_summary}`)}\n`);
+    console.log(`${renderResult(task)}\n`);
+
+    const verdict = await choose("[a]pprove, [r]evise or decide [l]ater?", ["approve", "revise", "later"]);
+    if (verdict === "approve") {
+      task = await approve(await connect(options), task.id, task.binding);
+      if ((await choose("Apply it to this checkout now? [y]es or [n]o?", ["yes", "no"])) !== "yes") return brief(task);
+      return (await import("./commands/apply.js")).apply(task.id, options);
+    }
+    const message = verdict === "revise" ? await ask("What should change?") : undefined;
+    if (!message) return brief(task);
+    const client = await connect(options, { current: true });
+    task = await follow(client, await revise(client, task.id, message), options);
+  }
+  return taskReport(task);
+}
+
+function brief(task: TaskView): Report {
+  return {
+    document: task,
+    text: `Task ${task.id} is waiting for ${String(task.waiting_for)}. ${visible(task.message)}`,
+  };
+}
+
+/** There is no default, so a key that was pressed while the worker ran approves nothing. */
+async function choose(question: string, choices: string[]): Promise<string | undefined> {
+  for (;;) {
+    const answer = (await ask(question))?.toLowerCase();
+    if (answer === undefined) return undefined;
+    const choice = choices.find((word) => answer !== "" && word.startsWith(answer));
+    if (choice) return choice;
+  }
+}
+
+/** Undefined after Ctrl-C or Ctrl-D. */
+async function ask(question: string): Promise<string | undefined> {
+  const terminal = createInterface({ input: process.stdin, output: process.stdout });
+  const closed = new Promise<undefined>((resolve) => terminal.once("close", resolve));
+  const answer = await Promise.race([terminal.question(`${paint("bold", question)} `).catch(() => undefined), closed]);
+  terminal.close();
+  if (answer === undefined) console.log();
+  return answer?.trim();
+}

@@ -1,0 +1,16 @@
+import { once } from "node:events";
+
+/** The first SIGINT or SIGTERM aborts the controller. Another one ends the process, as usual. */
+export function stopOnSignals(): AbortController {
+  const stop = new AbortController();
+  for (const signal of ["SIGINT", "SIGTERM"]) {
+    process.once(signal, () => {
+      stop.abort();
+    });
+  }
+  return stop;
+}
+
+export async function whenAborted(signal: AbortSignal): Promise<void> {
+  if (!signal.aborted) await once(signal, "abort");
+}

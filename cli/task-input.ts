@@ -1,0 +1,55 @@
+import { isAbsolute, posix, relative } from "node:path";
+import type { z } from "zod";
+import type { Checkout } from "../git/checkout.js";
+import { Prose, RepositoryPath } from "../proto/fields.js";
+import { GateInput } from "../proto/gate.js";
+import { Failure } from "../proto/status.js";
+import { TaskInput } from "../proto/task-spec.js";
+
+export interface TaskFlags {
+  task?: string;
+  allow?: string[];
+  gate?: string[];
+}
+
+/** Flags add to the task file. As in any shell command, their paths start from the current folder. */
+export async function readTaskInput(
+  goal: string | undefined,
+  flags: TaskFlags,
+  { root, prefix }: Checkout,
+): Promise<TaskInput> {
+  if (goal === undefined && flags.task === undefined) {
+    throw new Failure("needs_context", 'Say what to do: countersign run "GOAL", or countersign run --task FILE');
+  }
+  const typedGoal = goal === undefined ? undefined : parseFlag("The goal", Prose, goal);
+  const task =
+    flags.task === undefined
+      ? TaskInput.parse({ goal: typedGoal })
+      : await (
+          await import("../proto/document.js")
+        ).readDocument(flags.task, typedGoal ? TaskInput.extend({ goal: Prose.default(typedGoal) }) : TaskInput);
+
+  const fromRoot = (path: string): string => {
+    if (isAbsolute(path)) return relative(root, path) || ".";
+    return path.trim() === "" || path.startsWith("!") ? path : posix.join(prefix, path.replaceAll("\\", "/"));
+  };
+  const allowed = [
+    ...(task.allowed_paths ?? []),
+    ...(flags.allow ?? []).map((path) => parseFlag("--allow", RepositoryPath, fromRoot(path))),
+  ];
+  const gates = (flags.gate ?? []).map((argv) =>
+    parseFlag("--gate", GateInput, { argv, cwd: prefix.slice(0, -1) || "." }),
+  );
+  return {
+    ...task,
+    goal: typedGoal ?? task.goal,
+    allowed_paths: allowed.length > 0 ? allowed : undefined,
+    gates: [...task.gates, ...gates],
+  };
+}
+
+export function parseFlag<T extends z.ZodType>(name: string, schema: T, value: unknown): z.output<T> {
+  const parsed = schema.safeParse(value);
+  if (!parsed.success) throw new Failure("needs_context", `${name}: ${String(parsed.error.issues[0]?.message)}.`);
+  return parsed.data;
+}

@@ -1,0 +1,27 @@
+import { Excerpt } from "../output.js";
+import { whatWasMissing } from "../workspace.js";
+import { modelEnv, type Agent } from "./agent.js";
+
+/** Any program. Exit status 0 is success, and the end of its standard output is its last message. */
+export const command: Agent = {
+  launch: (route) => ({ argv: route.command ?? [], env: modelEnv(route) }),
+
+  transcript(log) {
+    const output = { stdout: new Excerpt(4000), stderr: new Excerpt(1000) };
+    return {
+      read(stream, text) {
+        output[stream].add(text);
+        log.add("output", text);
+        return false;
+      },
+      report(exitCode) {
+        if (exitCode === 0) return { succeeded: true, text: output.stdout.end() };
+        const stderr = output.stderr.end().trim();
+        return {
+          succeeded: false,
+          text: whatWasMissing(exitCode ?? 0, stderr) ?? `exit code ${String(exitCode)}${stderr && `: ${stderr}`}`,
+        };
+      },
+    };
+  },
+};

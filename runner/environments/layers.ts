@@ -1,0 +1,129 @@
+import { PACK_HEADER_BYTES, packedObjects } from "../../git/objects.js";
+import { sha256 } from "../../proto/hash.js";
+import type { Manifest } from "../../proto/invocation.js";
+import { readAtMost, type Bytes } from "../../proto/streams.js";
+import type { Lease } from "../lease.js";
+import type { DockerSandbox } from "../sandbox/docker-sandbox.js";
+import type { Engine } from "../sandbox/engine.js";
+import { checkOut, refreshIndex } from "../workspace.js";
+
+const LABELS = {
+  owner: "countersign.layer.runner",
+  family: "countersign.layer.family",
+  tree: "countersign.layer.tree",
+};
+
+/** Up to here, unpacking into each sandbox is as quick as starting from a layer. */
+const SMALL_PACK = { objects: 400, bytes: 8 * 2 ** 20 };
+const KEPT = { perRepository: 2, inAll: 12 };
+
+export interface Start {
+  image: string;
+  /** What the image lacks of the workspace. */
+  pack: Bytes;
+}
+
+interface Layer {
+  image: string;
+  tree?: string;
+}
+
+/** Keeps a recent commit of each repository as an image layer, so that a sandbox unpacks only what differs from it. */
+export class Layers {
+  private readonly building = new Map<string, Promise<unknown>>();
+
+  constructor(private readonly engine: Engine) {}
+
+  async find(workerImage: string, manifest: Manifest, lease: Lease): Promise<Start> {
+    const { repository, lineage } = manifest.snapshot;
+    const family = sha256(`${this.engine.instance} ${workerImage} ${repository}`).slice(0, 24);
+    let layer = (await this.nearest(family, lineage)) ?? { image: workerImage };
+
+    const pack = await lease.pack("workspace", layer.tree);
+    const [base] = lineage;
+    if (base === undefined || layer.tree === base) return { image: layer.image, pack };
+    const head = await readAtMost(pack, SMALL_PACK.bytes);
+    const small =
+      head.length >= PACK_HEADER_BYTES && head.length < SMALL_PACK.bytes && packedObjects(head) <= SMALL_PACK.objects;
+    if (small) return { image: layer.image, pack: [head] };
+
+    layer = await this.inTurn(
+      family,
+      async () => (await this.nearest(family, [base])) ?? this.build(family, workerImage, base, manifest, lease),
+    );
+    return { image: layer.image, pack: await lease.pack("workspace", layer.tree) };
+  }
+
+  /** Only an ancestor will do: a layer's objects stay readable, and another branch's are none of this task's business. */
+  private async nearest(family: string, lineage: string[]): Promise<Layer | undefined> {
+    const images = await this.engine.docker.listImages({ filters: { label: [`${LABELS.family}=${family}`] } });
+    for (const tree of lineage) {
+      const image = images.find(({ Labels }) => Labels[LABELS.tree] === tree);
+      if (image) return { image: image.Id, tree };
+    }
+    return undefined;
+  }
+
+  /** No agent or gate ever runs in the containers that become a layer. */
+  private async build(
+    family: string,
+    workerImage: string,
+    tree: string,
+    { limits }: Manifest,
+    lease: Lease,
+  ): Promise<Layer> {
+    lease.log.add("note", "Caching the repository's files for later sandboxes.");
+    const step = async (
+      image: string,
+      labels: Record<string, string>,
+      work: (sandbox: DockerSandbox) => Promise<string>,
+    ): Promise<string> => {
+      const sandbox = await this.engine.start(image, limits, labels);
+      sandbox.tieTo(lease.signal);
+      return work(sandbox).finally(() => void sandbox.destroy());
+    };
+    const files = await step(workerImage, {}, async (sandbox) => {
+      await checkOut(sandbox, { snapshot: tree, tree, pack: await lease.pack("base") });
+      return sandbox.commit();
+    });
+    try {
+      const labels = { [LABELS.owner]: this.engine.instance, [LABELS.family]: family, [LABELS.tree]: tree };
+      const image = await step(files, labels, async (sandbox) => {
+        await refreshIndex(sandbox);
+        return sandbox.commit({ repo: "countersign-snapshot", tag: `${family}-${tree.slice(0, 12)}` });
+      });
+      void this.evict().catch(() => undefined);
+      return { image, tree };
+    } catch (error) {
+      await this.engine.docker
+        .getImage(files)
+        .remove({ force: true })
+        .catch(() => undefined);
+      throw error;
+    }
+  }
+
+  /** The engine refuses to remove a layer that is in use, and a later eviction gets it. */
+  private async evict(): Promise<void> {
+    const { docker, instance } = this.engine;
+    const images = await docker.listImages({ filters: { label: [`${LABELS.owner}=${instance}`] } });
+    const kept: (string | undefined)[] = [];
+    for (const { Id, Labels } of images.sort((a, b) => b.Created - a.Created)) {
+      const family = Labels[LABELS.family];
+      if (kept.length < KEPT.inAll && kept.filter((other) => other === family).length < KEPT.perRepository)
+        kept.push(family);
+      else
+        await docker
+          .getImage(Id)
+          .remove()
+          .catch(() => undefined);
+    }
+  }
+
+  /** Ten tasks that want the same layer build it once. */
+  private inTurn<T>(family: string, work: () => Promise<T>): Promise<T> {
+    const turn = (this.building.get(family) ?? Promise.resolve()).then(work, work);
+    this.building.set(family, turn);
+    return turn;
+  }
+}

@@ -1,0 +1,79 @@
+import type { InvocationResult, Manifest } from "../proto/invocation.js";
+import { Failure, messageOf } from "../proto/status.js";
+import { clip, listSome } from "../proto/text.js";
+import type { Layers } from "./environments/layers.js";
+import type { WorkerImage } from "./environments/worker-image.js";
+import type { Lease } from "./lease.js";
+import { INVOCATION_LABEL } from "./sandbox/container-spec.js";
+import type { Engine } from "./sandbox/engine.js";
+import { Stop } from "./sandbox/sandbox.js";
+import { untilAborted } from "./signals.js";
+import { verify } from "./verify.js";
+import { work } from "./work.js";
+import { checkOut } from "./workspace.js";
+
+export interface Host {
+  engine: Engine;
+  image: WorkerImage;
+  layers: Layers;
+  spoolFolder: string;
+}
+
+/** One use of one sandbox. Every failure becomes an outcome. */
+export async function invoke(host: Host, lease: Lease): Promise<InvocationResult> {
+  const result: InvocationResult = {
+    version: 1,
+    outcome: "completed",
+    message: "",
+    image: null,
+    agent_version: null,
+    gates: [],
+  };
+  try {
+    const note = (message: string): void => {
+      lease.log.add("note", message);
+    };
+    const [manifest, image] = await untilAborted(
+      Promise.all([lease.manifest(), host.image.ensure(note)]),
+      lease.signal,
+    );
+    result.image = image;
+    if (manifest.kind === "worker") result.agent_version = host.image.agentVersion(manifest.route.agent);
+    return { ...result, ...(await inSandbox(host, manifest, image, lease)) };
+  } catch (error) {
+    const outcome =
+      error instanceof Stop
+        ? error.outcome
+        : error instanceof Failure && error.status !== "transport_error"
+          ? "sandbox_unavailable"
+          : "sandbox_lost";
+    return { ...result, outcome, message: clip(messageOf(error), 4000) };
+  }
+}
+
+async function inSandbox(
+  { engine, layers, spoolFolder }: Host,
+  manifest: Manifest,
+  workerImage: string,
+  lease: Lease,
+): Promise<Partial<InvocationResult>> {
+  const { image, pack } = await layers.find(workerImage, manifest, lease);
+  const sandbox = await engine.start(image, manifest.limits, { [INVOCATION_LABEL]: manifest.id });
+  sandbox.tieTo(lease.signal);
+  try {
+    // A program inside the repository may be the very thing that the worker is to write.
+    const programs = manifest.gates.flatMap(({ argv: [program = ""] }) =>
+      program.lastIndexOf("/") < 0 || program.startsWith("/") ? program : [],
+    );
+    const [{ fingerprint, missing }] = await Promise.all([
+      checkOut(sandbox, { snapshot: manifest.snapshot.tree, tree: manifest.tree, pack, programs }),
+      sandbox.ready(),
+    ]);
+    if (manifest.kind === "verifier") return { gates: await verify(sandbox, manifest, fingerprint, lease.log) };
+    if (missing.length > 0)
+      throw new Stop("gate_missing", `A gate's program is not in the sandbox: ${listSome([...new Set(missing)])}.`);
+    return await work(sandbox, manifest, lease, spoolFolder);
+  } finally {
+    void sandbox.destroy();
+  }
+}

@@ -1,0 +1,99 @@
+import { setMaxListeners } from "node:events";
+import { createReadStream } from "node:fs";
+import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { LEASE_HEADER } from "../proto/api.js";
+import type { RunnerRequest } from "../proto/bus/messages.js";
+import { Unreachable, type Client } from "../proto/client.js";
+import { Manifest, type InvocationResult } from "../proto/invocation.js";
+import { Failure } from "../proto/status.js";
+import type { ControlPlane } from "./control-plane.js";
+import { Log } from "./log.js";
+import { onAbort, retry } from "./signals.js";
+
+/** A blob request is given up after this long, so that a server that always fails it cannot hold a task for ever. */
+const PATIENCE_MS = 10 * 60_000;
+
+/** The runner's side of one lease. Everything that it says about an invocation goes through here. */
+export class Lease {
+  readonly log: Log;
+  private readonly ended = new AbortController();
+  /** Aborts when the lease is lost, the task is cancelled or the runner stops. */
+  readonly signal = this.ended.signal;
+  private readonly http: Client;
+
+  constructor(
+    private readonly plane: ControlPlane,
+    private readonly id: string,
+    { invocation, lease_seconds }: { invocation: string; lease_seconds: number },
+    stopping: AbortSignal,
+  ) {
+    setMaxListeners(0, this.signal);
+    this.http = plane.http.with({ [LEASE_HEADER]: id });
+    this.log = new Log((sequence, entries) =>
+      this.tell({ type: "log", lease: id, sequence, batch: { version: 1, entries } }),
+    );
+    // The signal is only a hint. The heartbeat's reply decides.
+    const unsubscribe = plane.bus.onSignal("revoked", invocation, () => void this.heartbeat());
+    const untie = onAbort([stopping], this.end.bind(this));
+    onAbort([this.signal], () => {
+      unsubscribe();
+      untie();
+    });
+    void this.keepAlive((lease_seconds * 1000) / 4);
+  }
+
+  manifest(): Promise<Manifest> {
+    return this.persist(() => this.http.get("/lease/manifest", Manifest, this.signal));
+  }
+
+  pack(of: "workspace" | "base", held?: string): Promise<IncomingMessage> {
+    return this.persist(async () => {
+      const pack = await this.http.stream(`/lease/pack?of=${of}${held ? `&held=${held}` : ""}`, {
+        signal: this.signal,
+      });
+      // It may break before anyone reads it, and its reader will find that out.
+      return pack.on("error", () => undefined);
+    });
+  }
+
+  uploadCapture(file: string): Promise<void> {
+    return this.persist(() => this.http.upload("/lease/delta", createReadStream(file), this.signal));
+  }
+
+  /** Waits out a restart of the control plane, which an agent's own retries would not. */
+  callModel(headers: OutgoingHttpHeaders, body: Buffer, signal: AbortSignal): Promise<IncomingMessage> {
+    return this.persist(() => this.http.raw("/lease/model", { method: "POST", headers, body, signal }));
+  }
+
+  async finish(result: InvocationResult): Promise<void> {
+    await this.log.close();
+    await this.tell({ type: "result", lease: this.id, result });
+  }
+
+  end(): void {
+    this.ended.abort();
+  }
+
+  private async tell(request: RunnerRequest): Promise<void> {
+    if ((await this.plane.ask(request, this.signal)).type === "stale") this.end();
+  }
+
+  private heartbeat(): Promise<void> {
+    return this.tell({ type: "heartbeat", lease: this.id }).catch(this.end.bind(this));
+  }
+
+  private async keepAlive(intervalMs: number): Promise<void> {
+    while (await sleep(intervalMs, true, { signal: this.signal }).catch(() => false)) await this.heartbeat();
+  }
+
+  private persist<T>(request: () => Promise<T>): Promise<T> {
+    const deadline = Date.now() + PATIENCE_MS;
+    let serverErrors = 0;
+    const transient = (error: unknown): boolean =>
+      error instanceof Unreachable
+        ? Date.now() < deadline
+        : error instanceof Failure && error.details.retry === true && ++serverErrors <= 8;
+    return retry(this.signal, transient, request);
+  }
+}

@@ -1,0 +1,61 @@
+import { once } from "node:events";
+import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
+import { TARGET_HEADER } from "../proto/api.js";
+import { ByteReader, readAtMost } from "../proto/streams.js";
+import type { Lease } from "./lease.js";
+import type { ModelCallHandler } from "./sandbox/sandbox.js";
+
+const MAX_BODY_BYTES = 32 * 2 ** 20;
+/** Each call is a row and a ledger entry, even a refused one. */
+const MAX_CALLS = 5000;
+
+/** HTTP's own headers, and any that would speak for the runner, stop here. The gateway filters the rest. */
+const STOPPED =
+  /^(:|x-countersign-|(authorization|connection|content-(length|type|encoding)|date|expect|keep-alive|transfer-encoding)$)/;
+
+/** Carries a worker's model calls from its pipe to the gateway. */
+export function relayModelCalls(lease: Lease, onActivity: () => void): ModelCallHandler {
+  let calls = 0;
+  return (call, headers) => {
+    // An error resets the stream, which the agent sees as a broken connection.
+    relay(lease, call, headers, ++calls, onActivity).catch((error: unknown) => call.destroy(error as Error));
+  };
+}
+
+async function relay(
+  lease: Lease,
+  call: ServerHttp2Stream,
+  headers: IncomingHttpHeaders,
+  number: number,
+  onActivity: () => void,
+): Promise<void> {
+  const hungUp = new AbortController();
+  call.once("close", () => {
+    hungUp.abort();
+  });
+  const request = new ByteReader(call.iterator({ destroyOnReturn: false }));
+  const body = await readAtMost(request.rest(), MAX_BODY_BYTES + 1);
+  await request.drain();
+  if (body.length > MAX_BODY_BYTES || number > MAX_CALLS) {
+    call.respond({ ":status": number > MAX_CALLS ? 403 : 413 }, { endStream: true });
+    return;
+  }
+
+  onActivity();
+  const own = { "content-type": "application/octet-stream", [TARGET_HEADER]: headers[TARGET_HEADER] };
+  const reply = await lease.callModel({ ...passing(headers), ...own }, body, hungUp.signal);
+  call.respond({
+    ...passing(reply.headers),
+    "content-type": reply.headers["content-type"] ?? "application/json",
+    ":status": reply.statusCode,
+  });
+  for await (const chunk of reply as AsyncIterable<Buffer>) {
+    onActivity();
+    if (!call.write(chunk)) await once(call, "drain", { signal: hungUp.signal });
+  }
+  call.end();
+}
+
+function passing(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !STOPPED.test(name)));
+}

@@ -1,0 +1,91 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Bus } from "../proto/bus/bus.js";
+import type { Endpoint } from "../proto/client.js";
+import type { ServerConfig } from "../proto/config.js";
+import { messageOf } from "../proto/status.js";
+import { ControlPlane } from "./control-plane.js";
+import { Layers } from "./environments/layers.js";
+import { WorkerImage } from "./environments/worker-image.js";
+import { invoke, type Host } from "./invocation.js";
+import { Lease } from "./lease.js";
+import { Engine } from "./sandbox/engine.js";
+import { untilAborted } from "./signals.js";
+
+const REAP_MS = 30_000;
+
+export interface RunnerOptions {
+  /** The runner's own folder. The caller holds its lock. */
+  folder: string;
+  settings: ServerConfig["runner"];
+  bus: Bus;
+  endpoint: Endpoint;
+  /** Aborting it removes the runner's sandboxes. Their work is queued again. */
+  stopping: AbortSignal;
+  /** Called once the control plane has accepted the runner. */
+  onReady?: () => void;
+}
+
+/** Claims and runs invocations until it is stopped. Rejects if the control plane refuses it. */
+export async function runRunner({ folder, settings, bus, endpoint, stopping, onReady }: RunnerOptions): Promise<void> {
+  setMaxListeners(0, stopping);
+  const spoolFolder = join(folder, "spool");
+  rmSync(spoolFolder, { recursive: true, force: true });
+  mkdirSync(spoolFolder, { recursive: true, mode: 0o700 });
+  const holder = { instance: instanceId(folder), boot: randomUUID() };
+  const engine = new Engine(holder.instance);
+  const host: Host = {
+    engine,
+    image: new WorkerImage(engine.docker, settings.base_image),
+    layers: new Layers(engine),
+    spoolFolder,
+  };
+  const plane = new ControlPlane(bus, endpoint);
+
+  // With no engine there is nothing to reap, and each task says what is wrong.
+  const reap = (): Promise<void> => engine.reap().catch(() => undefined);
+  const reaper = setInterval(() => void reap(), REAP_MS);
+  const running = new Set<Promise<void>>();
+  try {
+    void reap();
+    await plane.ask({ type: "hello", ...holder }, stopping);
+    onReady?.();
+    for (;;) {
+      if (running.size >= settings.slots) await Promise.race(running);
+      await untilAborted(bus.nextAnnouncement(stopping), stopping);
+      const id = randomUUID();
+      const reply = await plane.ask({ type: "claim", lease: id, ...holder }, stopping);
+      if (reply.type !== "claimed") continue;
+      const run = runLease(host, new Lease(plane, id, reply, stopping)).finally(() => running.delete(run));
+      running.add(run);
+    }
+  } catch (error) {
+    if (!stopping.aborted) throw error;
+  } finally {
+    clearInterval(reaper);
+    await Promise.all(running);
+    await engine.destroyAll();
+  }
+}
+
+async function runLease(host: Host, lease: Lease): Promise<void> {
+  try {
+    await lease.finish(await invoke(host, lease));
+  } catch (error) {
+    if (!lease.signal.aborted) console.error(`A result could not be reported: ${messageOf(error)}`);
+  } finally {
+    lease.end();
+  }
+}
+
+/** Outlives the process, so that a restarted runner knows its own containers and leases. */
+function instanceId(folder: string): string {
+  const file = join(folder, "instance");
+  if (!existsSync(file)) {
+    writeFileSync(`${file}.new`, randomUUID(), { flush: true });
+    renameSync(`${file}.new`, file);
+  }
+  return readFileSync(file, "utf8").trim();
+}

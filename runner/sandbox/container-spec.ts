@@ -1,0 +1,56 @@
+import type { ContainerCreateOptions } from "dockerode";
+import type { SandboxLimits } from "../../proto/config.js";
+import { MODEL_PORT } from "./sandbox.js";
+
+/** Its value is the runner's instance id, so that a runner reaps only its own containers. */
+export const RUNNER_LABEL = "countersign.runner";
+export const INVOCATION_LABEL = "countersign.invocation";
+
+/** These match worker-image/install.sh. */
+export const USERS = { shim: "61000:61000", worker: "61001:61001", observer: "61002:61002" };
+
+const MB = 2 ** 20;
+const CPU_PERIOD = 100_000;
+
+export function containerSpec(
+  name: string,
+  image: string,
+  limits: SandboxLimits,
+  labels: Record<string, string>,
+): ContainerCreateOptions {
+  return {
+    name,
+    Image: image,
+    Labels: labels,
+    Entrypoint: ["node", "/opt/countersign/shim.mjs"],
+    Cmd: [String(MODEL_PORT)],
+    User: USERS.shim,
+    Hostname: "sandbox",
+    WorkingDir: "/",
+    NetworkDisabled: true,
+    // With AutoRemove, these take the container away as soon as its runner's end of the pipe closes.
+    OpenStdin: true,
+    StdinOnce: true,
+    AttachStdin: true,
+    AttachStdout: true,
+    AttachStderr: true,
+    HostConfig: {
+      AutoRemove: true,
+      NetworkMode: "none",
+      CapDrop: ["ALL"],
+      SecurityOpt: ["no-new-privileges"],
+      Init: true,
+      Memory: limits.memory_mb * MB,
+      MemorySwap: limits.memory_mb * MB,
+      // NanoCpus would be refused on a machine with fewer cores than the limit.
+      CpuPeriod: CPU_PERIOD,
+      CpuQuota: Math.round(limits.cpus * CPU_PERIOD),
+      PidsLimit: limits.processes,
+      Ulimits: [
+        { Name: "fsize", Soft: limits.disk_mb * MB, Hard: limits.disk_mb * MB },
+        { Name: "core", Soft: 0, Hard: 0 },
+      ],
+      LogConfig: { Type: "none", Config: {} },
+    },
+  };
+}

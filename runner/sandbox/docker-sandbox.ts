@@ -1,0 +1,165 @@
+import { once } from "node:events";
+import type { Duplex, Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import type Docker from "dockerode";
+import type { SandboxLimits } from "../../proto/config.js";
+import { messageOf } from "../../proto/status.js";
+import { onAbort, untilAborted } from "../signals.js";
+import { USERS } from "./container-spec.js";
+import { demultiplex } from "./frames.js";
+import { Pipe } from "./pipe.js";
+import { Stop, type Exec, type ModelCallHandler, type Sandbox } from "./sandbox.js";
+
+const DISK_POLL_MS = 2000;
+const KILLED = 137;
+
+export class DockerSandbox implements Sandbox {
+  private readonly ended = new AbortController();
+  private pipe?: Pipe;
+  private removal?: Promise<void>;
+
+  constructor(
+    private readonly docker: Docker,
+    private readonly container: Docker.Container,
+    private readonly limits: SandboxLimits,
+    private readonly onRemoved: () => void,
+  ) {}
+
+  async start(): Promise<void> {
+    this.pipe = new Pipe(await this.attach(), (cause) => {
+      this.ended.abort(new Stop("sandbox_lost", cause));
+    });
+    await this.container.start();
+    void this.watchDisk();
+  }
+
+  /** Resolves once the shim has set up `localhost` and is listening. */
+  async ready(): Promise<void> {
+    if (this.pipe) await untilAborted(this.pipe.ready, this.ended.signal);
+  }
+
+  async exec({ argv, as, env = {}, stdin, onOutput, signal }: Exec): Promise<number> {
+    const signals = [this.ended.signal, ...(signal ? [signal] : [])];
+    let socket: Duplex | undefined;
+    const run = async (): Promise<number> => {
+      const variables = Object.entries({ HOME: `/home/${as}`, USER: as, ...env }).map(
+        ([name, value]) => `${name}=${value}`,
+      );
+      const attach = { AttachStdin: stdin !== undefined, AttachStdout: true, AttachStderr: true };
+      const exec = await this.container.exec({ Cmd: argv, User: USERS[as], Env: variables, ...attach });
+      socket = await exec.start({ hijack: true, stdin: true });
+      socket.on("error", () => undefined);
+      if (signals.some(({ aborted }) => aborted)) socket.destroy();
+      // A program need not read its input. If the input itself breaks off, the program sees it end early.
+      else if (stdin)
+        pipeline(stdin, socket, { end: false })
+          .catch(() => undefined)
+          .finally(() => socket?.end());
+      for await (const [stream, chunk] of demultiplex(socket)) await onOutput(stream, chunk);
+      for (let wait = 1; ; wait = Math.min(wait * 2, 200)) {
+        const { Running, ExitCode } = await exec.inspect();
+        if (!Running && ExitCode !== null) return ExitCode;
+        await sleep(wait, undefined, { signal });
+      }
+    };
+    try {
+      const exitCode = await untilAborted(run(), ...signals);
+      // A container that dies takes its processes along, and that is no verdict on them.
+      if (exitCode === KILLED) await untilAborted(this.confirmAlive(), ...signals);
+      return exitCode;
+    } catch (error) {
+      for (const each of signals) each.throwIfAborted();
+      throw error instanceof Stop ? error : new Stop("sandbox_lost", messageOf(error));
+    } finally {
+      socket?.destroy();
+    }
+  }
+
+  onModelCall(handler: ModelCallHandler): void {
+    if (this.pipe) this.pipe.handler = handler;
+  }
+
+  /** `OOMKilled` stays false while the container lives, but the engine keeps recent events and replays them. */
+  async ranOutOfMemory(exitCode: number): Promise<boolean> {
+    const filters = { container: [this.container.id], event: ["oom"] };
+    const events = (await this.docker.getEvents({ since: 1, filters }).catch(() => undefined)) as Readable | undefined;
+    if (!events) return false;
+    try {
+      await once(events, "data", { signal: AbortSignal.timeout(exitCode === KILLED ? 2000 : 100) });
+      return true;
+    } catch {
+      return false;
+    } finally {
+      events.on("error", () => undefined).destroy();
+    }
+  }
+
+  /** Saves the container's files as an image, and returns its id. */
+  async commit(tag?: { repo: string; tag: string }): Promise<string> {
+    return ((await this.container.commit({ ...tag })) as { Id: string }).Id;
+  }
+
+  destroy(): Promise<void> {
+    return (this.removal ??= this.remove());
+  }
+
+  /** Destroys the sandbox when `signal` aborts. */
+  tieTo(signal: AbortSignal): void {
+    const untie = onAbort([signal], () => void this.destroy());
+    onAbort([this.ended.signal], untie);
+  }
+
+  /** dockerode's `attach` also sends its options as a body, which an engine can pass on to the container as input. */
+  private attach(): Promise<Duplex> {
+    const options = { stream: true, stdin: true, stdout: true, stderr: true };
+    const request = {
+      path: `/containers/${this.container.id}/attach?`,
+      method: "POST",
+      options,
+      file: Buffer.alloc(0),
+    };
+    return new Promise((resolve, reject) => {
+      this.docker.modem.dial(
+        { ...request, isStream: true, hijack: true, statusCodes: { 200: true } },
+        (error, socket) => {
+          if (error) reject(error);
+          else resolve(socket as Duplex);
+        },
+      );
+    });
+  }
+
+  private async remove(): Promise<void> {
+    this.ended.abort(new Stop("sandbox_lost", "it was removed"));
+    // Removal hangs while an attached stream is unread.
+    this.pipe?.close();
+    // This races AutoRemove, and may lose. If both fail, the reaper finds the container by its label.
+    await this.container
+      .remove({ force: true, v: true })
+      .catch(() => this.container.wait({ condition: "removed", abortSignal: AbortSignal.timeout(30_000) }))
+      .catch(() => undefined);
+    this.onRemoved();
+  }
+
+  private async confirmAlive(): Promise<void> {
+    await sleep(200);
+    if (!(await this.container.inspect()).State.Running) throw new Stop("sandbox_lost", "its container ended");
+  }
+
+  /** Most storage drivers cannot cap a container's disk, so it is measured. */
+  private async watchDisk(): Promise<void> {
+    const { signal } = this.ended;
+    const limit = this.limits.disk_mb;
+    while (await sleep(DISK_POLL_MS, true, { signal }).catch(() => false)) {
+      const state = (await this.container
+        .inspect({ size: true } as Docker.ContainerInspectOptions)
+        .catch(() => ({}))) as { SizeRw?: number };
+      if ((state.SizeRw ?? 0) < limit * 2 ** 20) continue;
+      this.ended.abort(
+        new Stop("limit_exceeded", `The sandbox wrote more than ${String(limit)} MB to disk (sandbox.disk_mb).`),
+      );
+      void this.destroy();
+    }
+  }
+}

@@ -1,0 +1,73 @@
+import { randomBytes } from "node:crypto";
+import Docker from "dockerode";
+import type { SandboxLimits } from "../../proto/config.js";
+import { codeOf, Failure, messageOf } from "../../proto/status.js";
+import { untilAborted } from "../signals.js";
+import { containerSpec, RUNNER_LABEL } from "./container-spec.js";
+import { DockerSandbox } from "./docker-sandbox.js";
+import { Stop } from "./sandbox.js";
+
+export function isNotFound(error: unknown): boolean {
+  return (error as { statusCode?: number }).statusCode === 404;
+}
+
+/** Checks that an engine answers, and returns its processor's architecture. */
+export async function engineArchitecture(docker: Docker): Promise<string> {
+  try {
+    return (await untilAborted(docker.version(), AbortSignal.timeout(20_000))).Arch;
+  } catch (error) {
+    const where = process.env.DOCKER_HOST ? `DOCKER_HOST=${process.env.DOCKER_HOST}` : "the default socket";
+    const fix =
+      codeOf(error) === "EACCES"
+        ? "Join the docker group and log in again"
+        : "Start Docker, or point DOCKER_HOST at an engine";
+    throw new Failure(
+      "sandbox_unavailable",
+      `No Docker engine answers at ${where} (${codeOf(error) ?? messageOf(error)}). ${fix}.`,
+    );
+  }
+}
+
+/** One runner's containers on one Docker engine. */
+export class Engine {
+  readonly docker = new Docker();
+  /** By name, from before the container is created, so that the reaper never takes one that is starting. */
+  private readonly live = new Map<string, DockerSandbox | undefined>();
+
+  constructor(readonly instance: string) {}
+
+  async start(image: string, limits: SandboxLimits, labels: Record<string, string>): Promise<DockerSandbox> {
+    const name = `countersign-${randomBytes(8).toString("hex")}`;
+    this.live.set(name, undefined);
+    let sandbox: DockerSandbox | undefined;
+    try {
+      const container = await this.docker.createContainer(
+        containerSpec(name, image, limits, { ...labels, [RUNNER_LABEL]: this.instance }),
+      );
+      sandbox = new DockerSandbox(this.docker, container, limits, () => this.live.delete(name));
+      this.live.set(name, sandbox);
+      await sandbox.start();
+      return sandbox;
+    } catch (error) {
+      if (sandbox) void sandbox.destroy();
+      else this.live.delete(name);
+      // The image was removed just now, and the next try will build it again.
+      if (isNotFound(error)) throw new Stop("sandbox_lost", messageOf(error));
+      throw new Stop("sandbox_unavailable", `Docker could not start a sandbox: ${messageOf(error)}`);
+    }
+  }
+
+  /** Removes containers that carry this runner's label and that it is not using. */
+  async reap(): Promise<void> {
+    const containers = await this.docker.listContainers({
+      all: true,
+      filters: { label: [`${RUNNER_LABEL}=${this.instance}`] },
+    });
+    const orphans = containers.filter(({ Names }) => !Names.some((name) => this.live.has(name.slice(1))));
+    await Promise.allSettled(orphans.map(({ Id }) => this.docker.getContainer(Id).remove({ force: true, v: true })));
+  }
+
+  async destroyAll(): Promise<void> {
+    await Promise.all([...this.live.values()].flatMap((sandbox) => sandbox?.destroy() ?? []));
+  }
+}

@@ -1,0 +1,72 @@
+import { createServer, type ServerHttp2Session } from "node:http2";
+import { Duplex, Readable } from "node:stream";
+import { demultiplex } from "./frames.js";
+import type { ModelCallHandler } from "./sandbox.js";
+
+const PING_MS = 10_000;
+const MISSED_PINGS = 9;
+const MAX_CONCURRENT_CALLS = 16;
+
+/** The runner's end of a sandbox's only way out: HTTP/2 over the container's standard input and output. */
+export class Pipe {
+  handler?: ModelCallHandler;
+  /** Resolves once the shim is listening. */
+  readonly ready: Promise<void>;
+  private session?: ServerHttp2Session;
+  private readonly pinger: NodeJS.Timeout;
+  private stderr = "";
+
+  constructor(
+    private readonly socket: Duplex,
+    onBroken: (cause: string) => void,
+  ) {
+    const broken = (cause: string): void => {
+      onBroken(this.stderr.trim() || cause);
+    };
+    const server = createServer({ settings: { maxConcurrentStreams: MAX_CONCURRENT_CALLS } });
+    server.on("session", (session) => {
+      this.session = session;
+      session.on("close", () => {
+        broken("its container ended");
+      });
+    });
+    this.ready = new Promise((resolve) => {
+      server.on("stream", (stream, headers) => {
+        // Each open stream emits an error when the pipe closes, and its handler learns of that from `close`.
+        stream.on("error", () => undefined);
+        if (headers[":path"] === "/ready") resolve();
+        if (headers[":path"] === "/model" && this.handler) this.handler(stream, headers);
+        else stream.resume().respond({ ":status": headers[":path"] === "/ready" ? 204 : 403 }, { endStream: true });
+      });
+    });
+    const duplex = Duplex.from({
+      readable: Readable.from(this.stdout(broken), { objectMode: false }),
+      writable: socket,
+    });
+    duplex.on("error", () => {
+      broken("its container ended");
+    });
+    server.emit("connection", duplex);
+
+    // Stray bytes stall a session without any error. The shim needs the pings too, to know that we are here.
+    let missed = 0;
+    this.pinger = setInterval(() => {
+      if (++missed > MISSED_PINGS) broken("its shim stopped answering");
+      else if (this.session?.destroyed === false) this.session.ping((error) => (missed = error ? missed : 0));
+    }, PING_MS);
+  }
+
+  close(): void {
+    clearInterval(this.pinger);
+    this.session?.destroy();
+    this.socket.destroy();
+  }
+
+  private async *stdout(broken: (cause: string) => void): AsyncGenerator<Buffer> {
+    for await (const [stream, chunk] of demultiplex(this.socket)) {
+      if (stream === "stdout") yield chunk;
+      else this.stderr = (this.stderr + chunk.toString()).slice(-1000);
+    }
+    broken("its container ended");
+  }
+}

@@ -1,0 +1,42 @@
+import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
+import type { Outcome } from "../../proto/invocation.js";
+import type { Bytes } from "../../proto/streams.js";
+
+/** Where the shim listens inside a sandbox. It is not a port that a project's own tests are likely to want. */
+export const MODEL_PORT = 19_283;
+
+/** Ends an invocation with this outcome. */
+export class Stop extends Error {
+  constructor(
+    readonly outcome: Outcome,
+    message = "",
+  ) {
+    super(message);
+  }
+}
+
+export interface Exec {
+  argv: string[];
+  /** The worker owns the workspace. The observer can read it, and the worker cannot signal or trace the observer. */
+  as: "worker" | "observer";
+  env?: Record<string, string>;
+  stdin?: Bytes;
+  /** No more is read until a returned promise settles. */
+  onOutput: (stream: "stdout" | "stderr", chunk: Buffer) => void | Promise<void>;
+  /** Makes `exec` throw the signal's reason. The process itself goes on. */
+  signal?: AbortSignal;
+}
+
+export type ModelCallHandler = (call: ServerHttp2Stream, headers: IncomingHttpHeaders) => void;
+
+/** One throwaway container, with no network but its pipe. */
+export interface Sandbox {
+  /** Returns the exit status that the engine reports. Throws a `Stop` if the sandbox dies or passes a limit. */
+  exec(exec: Exec): Promise<number>;
+  /** Until this is called, model calls are refused. */
+  onModelCall(handler: ModelCallHandler): void;
+  /** Whether the memory limit has killed a process. Call it after a failure, with that failure's exit status. */
+  ranOutOfMemory(exitCode: number): Promise<boolean>;
+  /** Safe at any time, and more than once. Never rejects. */
+  destroy(): Promise<void>;
+}

@@ -1,0 +1,99 @@
+import { randomUUID } from "node:crypto";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { Route } from "../proto/config.js";
+import { MAX_CHANGED_FILES } from "../proto/delta.js";
+import { QUESTION_MARKER, type InvocationResult, type WorkerManifest } from "../proto/invocation.js";
+import { clip, plain } from "../proto/text.js";
+import type { Agent } from "./agents/agent.js";
+import { claudeCode } from "./agents/claude-code.js";
+import { command } from "./agents/command.js";
+import type { Lease } from "./lease.js";
+import { relayModelCalls } from "./model-calls.js";
+import { asText } from "./output.js";
+import { Stop, type Sandbox } from "./sandbox/sandbox.js";
+import { capture, inWorkspace, WORKLOAD_ENV } from "./workspace.js";
+
+const AGENTS: Record<Route["agent"], Agent> = { "claude-code": claudeCode, command };
+
+/** How long an agent that has reported gets to exit. */
+const EXIT_GRACE_MS = 2000;
+const QUESTION = new RegExp(`^[ *_\`>#]*${QUESTION_MARKER}[*_\`]*\\s*(\\S.*)`, "ms");
+
+type Ending = Pick<InvocationResult, "outcome" | "message">;
+
+/** Runs the agent, then hands over whatever it changed, however it ended. */
+export async function work(
+  sandbox: Sandbox,
+  manifest: WorkerManifest,
+  lease: Lease,
+  spoolFolder: string,
+): Promise<Ending> {
+  const ending = await runAgent(sandbox, manifest, lease);
+  const file = join(spoolFolder, randomUUID());
+  try {
+    const listingBytes = MAX_CHANGED_FILES * 1024;
+    const warnings = await capture(
+      sandbox,
+      manifest.snapshot.tree,
+      file,
+      manifest.limits.delta_mb * 2 ** 20 + listingBytes,
+    );
+    void sandbox.destroy();
+    if (warnings) lease.log.add("note", warnings);
+    await lease.uploadCapture(file);
+  } catch (error) {
+    // The first failure is the one to report.
+    if (ending.outcome === "completed" || ending.outcome === "question") throw error;
+  } finally {
+    await rm(file, { force: true });
+  }
+  return ending;
+}
+
+async function runAgent(sandbox: Sandbox, { route, packet, limits }: WorkerManifest, lease: Lease): Promise<Ending> {
+  const agent = AGENTS[route.agent];
+  const { argv, env } = agent.launch(route);
+  const transcript = agent.transcript(lease.log);
+  const stop = new AbortController();
+  const stopAfter = (ms: number, reason: Stop): NodeJS.Timeout => setTimeout(stop.abort.bind(stop), ms, reason);
+  const deadline = stopAfter(route.timeout_seconds * 1000, new Stop("timeout"));
+  const idle = stopAfter(route.idle_timeout_seconds * 1000, new Stop("idle_timeout"));
+  const timers = { deadline, idle, grace: undefined as NodeJS.Timeout | undefined };
+  if (route.provider) sandbox.onModelCall(relayModelCalls(lease, () => idle.refresh()));
+
+  let exitCode: number | null = null;
+  try {
+    exitCode = await sandbox.exec({
+      argv: inWorkspace(argv),
+      as: "worker",
+      env: { ...WORKLOAD_ENV, ...env },
+      stdin: [Buffer.from(packet)],
+      signal: stop.signal,
+      onOutput: asText(limits.output_mb, (stream, text) => {
+        idle.refresh();
+        if (transcript.read(stream, text)) timers.grace ??= stopAfter(EXIT_GRACE_MS, new Stop("completed"));
+      }),
+    });
+  } catch (error) {
+    if (!(error instanceof Stop) || error.outcome === "sandbox_lost") throw error;
+    // An agent that has reported keeps its result, whichever timer ends it.
+    if (!timers.grace || !stop.signal.aborted) return { outcome: error.outcome, message: error.message };
+  } finally {
+    Object.values(timers).forEach(clearTimeout);
+  }
+
+  const report = transcript.report(exitCode);
+  const text = plain(report.text).trim();
+  if (report.succeeded) {
+    const question = QUESTION.exec(text)?.[1];
+    return { outcome: question ? "question" : "completed", message: clip(question ?? text, 4000) };
+  }
+  if (exitCode !== null && (await sandbox.ranOutOfMemory(exitCode))) {
+    return {
+      outcome: "limit_exceeded",
+      message: `The worker ran out of memory: its limit is ${String(limits.memory_mb)} MB (sandbox.memory_mb).`,
+    };
+  }
+  return { outcome: "agent_failed", message: clip(text, 4000) };
+}

@@ -1,0 +1,119 @@
+import { createWriteStream } from "node:fs";
+import { finished } from "node:stream/promises";
+import { promisify } from "node:util";
+import { fromRaw } from "../proto/path.js";
+import type { Bytes } from "../proto/streams.js";
+import { listSome, plain } from "../proto/text.js";
+import { Stop, type Exec, type Sandbox } from "./sandbox/sandbox.js";
+
+// Calls worker-image/workspace.sh.
+
+const SCRIPT = ["sh", "/opt/countersign/workspace.sh"];
+const TIME_LIMIT_MS = 15 * 60_000;
+const KEPT_OUTPUT = 64 * 1024;
+
+/** For agents and gates. `CI` keeps test runners out of watch mode. */
+export const WORKLOAD_ENV = { CI: "true", NO_COLOR: "1", npm_config_update_notifier: "false" };
+
+export function inWorkspace(argv: string[], cwd = "."): string[] {
+  return [...SCRIPT, "run", cwd, ...argv];
+}
+
+/** What a command from `inWorkspace` could not find, if that is why it failed. */
+export function whatWasMissing(exitCode: number, output: string): string | undefined {
+  return exitCode === 127 ? /^countersign: missing: (.{1,300})/.exec(output)?.[1] : undefined;
+}
+
+export interface Checkout {
+  snapshot: string;
+  tree: string;
+  pack: Bytes;
+  /** Programs to look for. */
+  programs?: string[];
+}
+
+export async function checkOut(
+  sandbox: Sandbox,
+  { snapshot, tree, pack, programs = [] }: Checkout,
+): Promise<{ fingerprint: string; missing: string[] }> {
+  const { exitCode, stdout, stderr } = await script(sandbox, ["checkout", snapshot, tree, ...programs], {
+    stdin: pack,
+  });
+  if (exitCode !== 0) throw new Stop("sandbox_lost", `the snapshot could not be unpacked (${stderr})`);
+  const [fingerprint = "", ...missing] = Buffer.from(stdout, "latin1").toString().split("\n").filter(Boolean);
+  return { fingerprint, missing };
+}
+
+export async function refreshIndex(sandbox: Sandbox): Promise<void> {
+  const { exitCode, stderr } = await script(sandbox, ["refresh"]);
+  if (exitCode !== 0) throw new Stop("sandbox_lost", `the snapshot could not be cached (${stderr})`);
+}
+
+/** Ends the worker's processes and writes its changes to `file`, up to `maxBytes`. Returns git's warnings. */
+export async function capture(sandbox: Sandbox, snapshot: string, file: string, maxBytes: number): Promise<string> {
+  const spool = createWriteStream(file).on("error", () => undefined);
+  const write = promisify(spool.write.bind(spool) as (chunk: Buffer, done: (error?: Error | null) => void) => boolean);
+  const full = new AbortController();
+  let size = 0;
+  try {
+    const { exitCode, stderr } = await script(sandbox, ["capture", snapshot], {
+      stop: full,
+      async onStdout(chunk) {
+        await write(chunk);
+        size += chunk.length;
+        if (size > maxBytes) full.abort(new Error("full"));
+      },
+    });
+    if (exitCode !== 0) throw new Stop("agent_failed", `its changes could not be read (${stderr})`);
+    return stderr;
+  } catch (error) {
+    // Sealing sees a capture that is over the limit, and says so.
+    if (size > maxBytes) return "";
+    throw error;
+  } finally {
+    await finished(spool.end());
+  }
+}
+
+/** Names the tracked files that no longer match the checkout, if there are any. */
+export async function changedFiles(sandbox: Sandbox, fingerprint: string): Promise<string | undefined> {
+  const { exitCode, stdout, stderr } = await script(sandbox, ["changed", fingerprint], { as: "observer" });
+  if (exitCode !== 0) return `they could not be checked (${stderr})`;
+  return stdout ? listSome(stdout.split("\0").slice(0, -1).map(fromRaw)).slice(0, 2000).toWellFormed() : undefined;
+}
+
+interface ScriptOptions extends Partial<Pick<Exec, "as" | "stdin">> {
+  onStdout?: (chunk: Buffer) => Promise<void>;
+  stop?: AbortController;
+}
+
+async function script(
+  sandbox: Sandbox,
+  args: string[],
+  options: ScriptOptions = {},
+): Promise<{ exitCode: number; stdout: string; stderr: string }> {
+  const { as = "worker", stdin, onStdout, stop = new AbortController() } = options;
+  const timer = setTimeout(() => {
+    stop.abort(new Stop("sandbox_unavailable", `The sandbox's ${String(args[0])} step did not end.`));
+  }, TIME_LIMIT_MS);
+  const output = { stdout: "", stderr: "" };
+  try {
+    const exitCode = await sandbox.exec({
+      argv: [...SCRIPT, ...args],
+      as,
+      stdin,
+      signal: stop.signal,
+      async onOutput(stream, chunk) {
+        if (stream === "stdout" && onStdout) await onStdout(chunk);
+        else if (output[stream].length < KEPT_OUTPUT) output[stream] += chunk.toString("latin1");
+      },
+    });
+    return {
+      exitCode,
+      stdout: output.stdout,
+      stderr: plain(Buffer.from(output.stderr.slice(0, 1000), "latin1").toString()).trim(),
+    };
+  } finally {
+    clearTimeout(timer);
+  }
+}

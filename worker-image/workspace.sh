@@ -1,0 +1,85 @@
+#!/bin/sh
+# The runner's commands for /workspace. Whatever they print once a worker has run is untrusted.
+set -eu
+action=$1
+shift
+
+exists() {
+  case $1 in
+    */*) [ -f "$1" ] && [ -x "$1" ] ;;
+    *) (IFS=:; for folder in $PATH; do [ -f "$folder/$1" ] && [ -x "$folder/$1" ] && exit 0; done; exit 1) ;;
+  esac
+}
+
+missing() {
+  echo "countersign: missing: $1" >&2
+  exit 127
+}
+
+# run CWD PROGRAM ARG...: becomes the program, so that its exit status is the engine's to report.
+if [ "$action" = run ]; then
+  cd "/workspace/$1" 2>/dev/null || missing "there is no folder $1"
+  shift
+  exists "$1" || missing "the program $1 is not in the sandbox, or is not executable"
+  exec "$@"
+fi
+
+state=/var/countersign
+export GIT_DIR=/opt/countersign/git GIT_WORK_TREE=/workspace GIT_OBJECT_DIRECTORY=$state/objects GIT_INDEX_FILE=$state/index
+export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_ATTR_NOSYSTEM=1 XDG_CONFIG_HOME=/nonexistent LC_ALL=C
+
+# The date counts too: git trusts an index that is newer than a file.
+fingerprint() {
+  { date -r "$1" +%s; cat "$1"; } | sha256sum
+}
+
+case $action in
+  # checkout SNAPSHOT TREE [PROGRAM]... <PACK: fills the workspace with TREE, with SNAPSHOT as its only commit.
+  # Prints the index's fingerprint, then each PROGRAM that is missing.
+  checkout)
+    cd /workspace
+    git index-pack --stdin >/dev/null
+    git read-tree --reset -u "$2"
+    cp -p "$GIT_INDEX_FILE" .git/index
+    date='2000-01-01T00:00:00Z'
+    GIT_AUTHOR_DATE=$date GIT_COMMITTER_DATE=$date \
+      git -c user.name=Countersign -c user.email=snapshot@countersign.invalid commit-tree -m Snapshot "$1" >.git/refs/heads/main
+    fingerprint "$GIT_INDEX_FILE"
+    shift 2
+    for program; do exists "$program" || echo "$program"; done
+    ;;
+
+  # refresh: files get new inodes when they become an image layer, and git would read every one of them again.
+  refresh)
+    cd /workspace
+    git update-index -q --refresh
+    ;;
+
+  # capture SNAPSHOT: ends the worker's processes, and prints how the workspace differs from SNAPSHOT.
+  capture)
+    kill -9 -1 2>/dev/null || true
+    chmod u+rwx /workspace $state
+    cd /workspace
+    rm -f "$GIT_INDEX_FILE.lock"
+    cp -p "$GIT_INDEX_FILE" $state/before
+    if ! git add --all 2>$state/warnings || [ -s $state/warnings ]; then
+      # Git passes over unreadable folders and nested repositories. Their files are the worker's work too.
+      chmod -R u+rX .
+      find . -mindepth 2 -name .git -prune -exec rm -rf {} +
+      cp -p $state/before "$GIT_INDEX_FILE"
+      git add --all --ignore-errors || [ $? = 1 ]
+    fi
+    echo 'countersign-capture 1'
+    git diff-index --cached --raw -z "$1"
+    printf '\0'
+    git diff-index --cached --raw "$1" | awk '$2 != "000000" && $2 != "160000" { print $4 }' | git cat-file --batch
+    ;;
+
+  # changed FINGERPRINT: lists tracked files that differ from the checkout. The observer runs it, out of a gate's reach.
+  changed)
+    cd /workspace
+    cp -p "$GIT_INDEX_FILE" "$HOME/index"
+    [ "$(fingerprint "$HOME/index")" = "$1" ] || { echo "the record of the checkout was altered" >&2; exit 1; }
+    GIT_INDEX_FILE=$HOME/index git ls-files -z --modified
+    ;;
+esac
