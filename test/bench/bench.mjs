@@ -1,0 +1,149 @@
+// A warm 3-file change with an instant worker, from `run` to applied, beside two bare containers in the same run.
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { cpus } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import Docker from "dockerode";
+import { commitAll, git, Installation } from "../../scripts/lib/installation.mjs";
+
+const { values } = parseArgs({
+  options: { files: { type: "string", default: "100,5000" }, rounds: { type: "string", default: "9" } },
+});
+const TARGET = { files: 5000, ratio: 6 };
+const WARM_UPS = 2;
+const CHANGE = "for n in 0 1 2; do date +%s%N >> src/d0/f$n.txt; done";
+
+const docker = new Docker();
+const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
+
+async function timed(work) {
+  const started = performance.now();
+  const result = await work();
+  return [performance.now() - started, result];
+}
+
+/** The quickest that a container can be: no network to set up, and a program that exits at once. */
+async function bareContainer(image) {
+  const container = await docker.createContainer({
+    Image: image,
+    Entrypoint: ["true"],
+    NetworkDisabled: true,
+    HostConfig: { NetworkMode: "none" },
+  });
+  await container.start();
+  await container.wait();
+  await container.remove();
+}
+
+function sampleFiles(count) {
+  const content = (n) =>
+    Array.from({ length: 100 }, (_, line) => `file ${n}, line ${line}: ${Math.sin(n * 100 + line)}`.padEnd(40)).join(
+      "\n",
+    ) + "\n";
+  return Object.fromEntries(
+    Array.from({ length: count }, (_, n) => [`src/d${Math.floor(n / 50)}/f${n % 50}.txt`, content(n)]),
+  );
+}
+
+async function oneTask(installation, cwd) {
+  const peaks = [];
+  const command = async (...args) => {
+    const reply = await installation.json(args, {
+      cwd,
+      node: ["--require", join(import.meta.dirname, "report-memory.cjs")],
+    });
+    if (reply.code !== 0) throw new Error(`${args[0]} failed: ${reply.message}`);
+    peaks.push(Number(/peak-kb (\d+)/.exec(reply.stderr)[1]) / 1024);
+    return reply;
+  };
+  const [run, { id, binding }] = await timed(() =>
+    command("run", "Change three files", "--allow", "src/**", "--gate", "true"),
+  );
+  const [approve] = await timed(() => command("approve", id, "--binding", binding));
+  const [apply, { phases }] = await timed(() => command("apply", id));
+  if (git(cwd, "status", "--porcelain").split("\n").length !== 3) throw new Error("the change did not land");
+  // As in real use, the next task starts from a new commit.
+  commitAll(cwd);
+
+  const [work, audit, gate] = ["work", "audit", "gate"].map((name) => {
+    const { started_at, ended_at } = phases.find(({ phase }) => phase === name);
+    return Date.parse(ended_at) - Date.parse(started_at);
+  });
+  return {
+    start: run - work - audit - gate,
+    work: work + audit,
+    gate,
+    approve,
+    apply,
+    total: run + approve + apply,
+    cliPeak: Math.max(...peaks),
+  };
+}
+
+async function settled(installation) {
+  while ((await installation.containers()).length > 0) await new Promise((resolve) => setTimeout(resolve, 50));
+}
+
+function memoryMb(pid) {
+  if (process.platform !== "linux")
+    return { peak: NaN, now: Number(execFileSync("ps", ["-o", "rss=", "-p", String(pid)])) / 1024 };
+  const status = readFileSync(`/proc/${pid}/status`, "utf8");
+  const [peak, now] = ["VmHWM", "VmRSS"].map((name) => Number(new RegExp(`${name}:\\s+(\\d+)`).exec(status)[1]) / 1024);
+  return { peak, now };
+}
+
+async function measure(count) {
+  const installation = new Installation({ config: { routes: { instant: { agent: "command", command: CHANGE } } } });
+  try {
+    const { id: image } = await installation.json(["image"]);
+    const cwd = installation.repository(sampleFiles(count));
+    // Creating the database happens once per installation, and is left out of the figures.
+    await installation.json(["list"]);
+    await installation.json(["stop"]);
+    await installation.json(["list"]);
+    const cold = await oneTask(installation, cwd);
+    const rounds = [];
+    for (let round = -WARM_UPS; round < Number(values.rounds); round++) {
+      await settled(installation);
+      const [bare] = await timed(() => bareContainer(image).then(() => bareContainer(image)));
+      const task = await oneTask(installation, cwd);
+      if (round >= 0) rounds.push({ ...task, bare });
+    }
+    const of = (name) => median(rounds.map((round) => round[name]));
+    const server = memoryMb(installation.server().pid);
+    return {
+      "run: start-up, snapshot, submit (ms)": of("start"),
+      "run: work, seal and audit (ms)": of("work"),
+      "run: gate (ms)": of("gate"),
+      "approve (ms)": of("approve"),
+      "apply (ms)": of("apply"),
+      "run to applied (ms)": of("total"),
+      "two bare containers (ms)": of("bare"),
+      ratio: of("total") / of("bare"),
+      "first task on the repository (ms)": cold.total,
+      "CLI peak memory (MB)": Math.max(...rounds.map(({ cliPeak }) => cliPeak)),
+      "server peak memory (MB)": server.peak,
+      "server memory at the end (MB)": server.now,
+    };
+  } finally {
+    await installation.remove();
+  }
+}
+
+console.log(
+  `${cpus().length} × ${cpus()[0].model}, Node ${process.version}, Docker ${(await docker.version()).Version}; medians of ${values.rounds}`,
+);
+const table = {};
+let missed = false;
+for (const count of values.files.split(",").map(Number)) {
+  const figures = await measure(count);
+  for (const [name, value] of Object.entries(figures))
+    (table[name] ??= {})[`${count} files`] = Number(value.toFixed(name === "ratio" ? 2 : 0));
+  missed ||= count === TARGET.files && figures.ratio > TARGET.ratio;
+}
+console.table(table);
+if (missed) {
+  console.error(`At ${TARGET.files} files the ratio is above its target of ${TARGET.ratio}.`);
+  process.exitCode = 1;
+}
