@@ -1,5 +1,5 @@
 import { isAbsolute, posix, relative } from "node:path";
-import type { z } from "zod";
+import type * as z from "zod";
 import type { Checkout } from "../git/checkout.js";
 import { Prose, RepositoryPath } from "../proto/fields.js";
 import { GateInput } from "../proto/gate.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 const Download = z.object({ package: z.string(), integrity: z.string().startsWith("sha512-") });
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { SealedDelta } from "./delta.js";
 import { Approval, Evidence, Mode, PrincipalKind } from "./evidence.js";
 import { Prose } from "./fields.js";

@@ -1,7 +1,7 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { text } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
-import type { z } from "zod";
+import type * as z from "zod";
 import { LiveEvent, Problem } from "./api.js";
 import { send, type HttpRequest } from "./http.js";
 import { Failure, messageOf } from "./status.js";

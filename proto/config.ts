@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Prose, seconds } from "./fields.js";
 import { Command } from "./gate.js";
 

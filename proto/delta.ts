@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { domainHash, Oid, Sha256 } from "./hash.js";
 
 export const MAX_CHANGED_FILES = 10_000;

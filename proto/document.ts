@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { closest, distance } from "fastest-levenshtein";
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type Document } from "yaml";
-import type { z } from "zod";
+import type * as z from "zod";
 import { codeOf, Failure, messageOf } from "./status.js";
 import { readAtMost } from "./streams.js";
 

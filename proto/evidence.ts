@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { DeltaHashes, Finding } from "./delta.js";
 import { GateRecord } from "./gate.js";
 import { domainHash, Sha256 } from "./hash.js";

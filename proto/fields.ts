@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 
 // Fields that people type. Each accepts the usual spellings and yields one.
 

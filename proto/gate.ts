@@ -1,5 +1,5 @@
 import { join, split } from "shlex";
-import { z } from "zod";
+import * as z from "zod";
 import { RepositoryPath, seconds } from "./fields.js";
 
 export const MAX_GATES = 16;

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 
 export const Sha256 = z.string().regex(/^[0-9a-f]{64}$/);
 export const Oid = z.string().regex(/^[0-9a-f]{40}$/);

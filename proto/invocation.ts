@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Route, SandboxLimits } from "./config.js";
 import { Gate, GateRecord } from "./gate.js";
 import { Oid } from "./hash.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Sha256 } from "./hash.js";
 
 export const FileState = z.object({ link: z.boolean(), mode: z.int(), sha256: Sha256 });

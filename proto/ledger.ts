@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { domainHash, Sha256 } from "./hash.js";
 
 export const GENESIS_HASH = "0".repeat(64);

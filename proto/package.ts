@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-// This file runs from `dist/proto` when installed and from `proto` under test.
+// This code runs from `dist/cli` when built and from `proto` under test.
 const parent = dirname(dirname(fileURLToPath(import.meta.url)));
 const root = existsSync(join(parent, "package.json")) ? parent : dirname(parent);
 

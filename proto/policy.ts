@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { listOf, RepositoryPath } from "./fields.js";
 import { Gate, GateInput, MAX_GATES } from "./gate.js";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 /** `server.json`, by which commands find the server that holds their home. */
 export const ServerFile = z.object({

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { domainHash, Oid } from "./hash.js";
 
 export const EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";

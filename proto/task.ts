@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Route } from "./config.js";
 import { DeltaSummary, FileSummary, Finding } from "./delta.js";
 import { Actor, Approval, Mode } from "./evidence.js";

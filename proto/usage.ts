@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 /** Kinds that do not overlap: `input` leaves out whatever was read from or written to the cache. */
 export const Tokens = z.object({

@@ -4,16 +4,15 @@ import { clip, listSome } from "../proto/text.js";
 import type { Layers } from "./environments/layers.js";
 import type { WorkerImage } from "./environments/worker-image.js";
 import type { Lease } from "./lease.js";
-import { INVOCATION_LABEL } from "./sandbox/container-spec.js";
-import type { Engine } from "./sandbox/engine.js";
 import { Stop } from "./sandbox/sandbox.js";
+import type { Sandboxes } from "./sandbox/sandboxes.js";
 import { untilAborted } from "./signals.js";
 import { verify } from "./verify.js";
 import { work } from "./work.js";
 import { checkOut } from "./workspace.js";
 
 export interface Host {
-  engine: Engine;
+  sandboxes: Sandboxes;
   image: WorkerImage;
   layers: Layers;
   spoolFolder: string;
@@ -52,14 +51,15 @@ export async function invoke(host: Host, lease: Lease): Promise<InvocationResult
 }
 
 async function inSandbox(
-  { engine, layers, spoolFolder }: Host,
+  { sandboxes, layers, spoolFolder }: Host,
   manifest: Manifest,
   workerImage: string,
   lease: Lease,
 ): Promise<Partial<InvocationResult>> {
   const { image, pack } = await layers.find(workerImage, manifest, lease);
-  const sandbox = await engine.start(image, manifest.limits, { [INVOCATION_LABEL]: manifest.id });
+  const sandbox = await sandboxes.take(image, manifest);
   sandbox.tieTo(lease.signal);
+  if (manifest.kind === "worker") sandboxes.startSpare(image, manifest, lease.signal);
   try {
     // A program inside the repository may be the very thing that the worker is to write.
     const programs = manifest.gates.flatMap(({ argv: [program = ""] }) =>

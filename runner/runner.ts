@@ -12,6 +12,7 @@ import { WorkerImage } from "./environments/worker-image.js";
 import { invoke, type Host } from "./invocation.js";
 import { Lease } from "./lease.js";
 import { Engine } from "./sandbox/engine.js";
+import { Sandboxes } from "./sandbox/sandboxes.js";
 import { untilAborted } from "./signals.js";
 
 const REAP_MS = 30_000;
@@ -37,7 +38,7 @@ export async function runRunner({ folder, settings, bus, endpoint, stopping, onR
   const holder = { instance: instanceId(folder), boot: randomUUID() };
   const engine = new Engine(holder.instance);
   const host: Host = {
-    engine,
+    sandboxes: new Sandboxes(engine),
     image: new WorkerImage(engine.docker, settings.base_image),
     layers: new Layers(engine),
     spoolFolder,

@@ -3,7 +3,7 @@ import type { Manifest } from "../proto/invocation.js";
 import type { Log } from "./log.js";
 import { asText, Excerpt } from "./output.js";
 import { Stop, type Sandbox } from "./sandbox/sandbox.js";
-import { changedFiles, inWorkspace, whatWasMissing, WORKLOAD_ENV } from "./workspace.js";
+import { inWorkspace, observe, whatWasMissing, WORKLOAD_ENV } from "./workspace.js";
 
 /** A red gate's output goes to the next attempt, so more of it is kept. */
 const KEPT_CHARACTERS = { red: 16_000, green: 4000 };
@@ -19,13 +19,14 @@ export async function verify(
   for (const gate of gates) {
     log.add("action", describeGate(gate));
     const output = new Excerpt(KEPT_CHARACTERS.red);
+    const changedFiles = observe(sandbox, fingerprint, gate.timeout_seconds * 1000);
     const started = performance.now();
     const exit_code = await runGate(sandbox, gate, limits.output_mb, (text) => {
       output.add(text);
       log.add("output", text);
     });
     const duration_ms = Math.round(performance.now() - started);
-    const { outcome, detail = null } = await judge(sandbox, exit_code, output, fingerprint);
+    const { outcome, detail = null } = await judge(sandbox, exit_code, output, changedFiles);
     const record = {
       ...gate,
       outcome,
@@ -74,11 +75,11 @@ async function judge(
   sandbox: Sandbox,
   exitCode: number | null,
   output: Excerpt,
-  fingerprint: string,
+  changedFiles: () => Promise<string | undefined>,
 ): Promise<{ outcome: GateRecord["outcome"]; detail?: string }> {
   if (exitCode === null) return { outcome: "timeout" };
   if (exitCode === 0) {
-    const detail = await changedFiles(sandbox, fingerprint);
+    const detail = await changedFiles();
     return { outcome: detail === undefined ? "passed" : "changed_files", detail };
   }
   const detail = whatWasMissing(exitCode, output.text());

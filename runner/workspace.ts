@@ -1,9 +1,10 @@
 import { createWriteStream } from "node:fs";
+import { PassThrough } from "node:stream";
 import { finished } from "node:stream/promises";
 import { promisify } from "node:util";
 import { fromRaw } from "../proto/path.js";
 import type { Bytes } from "../proto/streams.js";
-import { listSome, plain } from "../proto/text.js";
+import { clip, listSome, plain } from "../proto/text.js";
 import { Stop, type Exec, type Sandbox } from "./sandbox/sandbox.js";
 
 // Calls worker-image/workspace.sh.
@@ -75,16 +76,28 @@ export async function capture(sandbox: Sandbox, snapshot: string, file: string, 
   }
 }
 
-/** Names the tracked files that no longer match the checkout, if there are any. */
-export async function changedFiles(sandbox: Sandbox, fingerprint: string): Promise<string | undefined> {
-  const { exitCode, stdout, stderr } = await script(sandbox, ["changed", fingerprint], { as: "observer" });
-  if (exitCode !== 0) return `they could not be checked (${stderr})`;
-  return stdout ? listSome(stdout.split("\0").slice(0, -1).map(fromRaw)).slice(0, 2000).toWellFormed() : undefined;
+/**
+ * Returns a function, to be called once, that names the tracked files which no longer match the checkout.
+ * Its process starts now, because starting one takes longer than the check.
+ */
+export function observe(sandbox: Sandbox, fingerprint: string, waitsMs: number): () => Promise<string | undefined> {
+  const stdin = new PassThrough();
+  const checked = script(sandbox, ["changed", fingerprint], { as: "observer", stdin, waitsMs });
+  // After a red gate nobody asks, and the process ends with the sandbox.
+  checked.catch(() => undefined);
+  return async () => {
+    stdin.end("\n");
+    const { exitCode, stdout, stderr } = await checked;
+    if (exitCode !== 0) return `they could not be checked (${stderr})`;
+    return stdout ? clip(listSome(stdout.split("\0").slice(0, -1).map(fromRaw)), 2000) : undefined;
+  };
 }
 
 interface ScriptOptions extends Partial<Pick<Exec, "as" | "stdin">> {
   onStdout?: (chunk: Buffer) => Promise<void>;
   stop?: AbortController;
+  /** How long it may wait for its input, on top of the time limit. */
+  waitsMs?: number;
 }
 
 async function script(
@@ -92,10 +105,10 @@ async function script(
   args: string[],
   options: ScriptOptions = {},
 ): Promise<{ exitCode: number; stdout: string; stderr: string }> {
-  const { as = "worker", stdin, onStdout, stop = new AbortController() } = options;
+  const { as = "worker", stdin, onStdout, stop = new AbortController(), waitsMs = 0 } = options;
   const timer = setTimeout(() => {
     stop.abort(new Stop("sandbox_unavailable", `The sandbox's ${String(args[0])} step did not end.`));
-  }, TIME_LIMIT_MS);
+  }, TIME_LIMIT_MS + waitsMs);
   const output = { stdout: "", stderr: "" };
   try {
     const exitCode = await sandbox.exec({

@@ -1,46 +1,74 @@
-// Generates the Prisma client and compiles to dist/. With --if-stale it does nothing when no source has changed.
+// Generates the Prisma client and bundles to dist/. With --if-stale it does nothing when no source has changed.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 process.chdir(join(import.meta.dirname, ".."));
 const STAMP = "dist/.sources";
+const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
 
-const sources = JSON.parse(readFileSync("tsconfig.json", "utf8"))
-  .include.flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
-  .filter((path) => /\.(ts|prisma)$/.test(path) && !path.includes("generated"));
-const hash = createHash("sha256");
-for (const path of ["tsconfig.json", "package-lock.json", ...sources.sort()])
-  hash.update(path).update(readFileSync(path));
-const digest = hash.digest("hex");
+/** Every command loads these, and as hundreds of files they would double its start-up time. The last must share our zod. */
+const BUNDLED = ["zod", "commander", "shlex", "eventsource-parser", "fastify-type-provider-zod"];
 
+function sourceDigest() {
+  const sources = readJson("tsconfig.json")
+    .include.flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
+    .filter((path) => /\.(ts|prisma)$/.test(path) && !path.includes("generated"));
+  const hash = createHash("sha256");
+  for (const path of ["scripts/build.mjs", "package-lock.json", ...sources.sort()])
+    hash.update(path).update(readFileSync(path));
+  return hash.digest("hex");
+}
+
+function generatePrismaClient() {
+  // `generate` never runs the schema engine, but would download it unless told that it is some existing program.
+  const env = { ...process.env, PRISMA_SCHEMA_ENGINE_BINARY: process.execPath, CHECKPOINT_DISABLE: "1" };
+  const args = ["generate", "--no-hints", "--schema", "control-plane/prisma/schema.prisma"];
+  execFileSync(process.execPath, ["node_modules/prisma/build/index.js", ...args], {
+    env,
+    stdio: "pipe",
+    encoding: "utf8",
+  });
+}
+
+async function bundle() {
+  const { build } = await import("esbuild");
+  const common = { format: "esm", platform: "node", logLevel: "warning" };
+  // The shim runs on the base image's Node, which may be older than ours.
+  await build({ ...common, target: "node18", entryPoints: ["worker-image/shim.ts"], outdir: "dist/worker-image" });
+  const { metafile } = await build({
+    ...common,
+    target: "node20.19",
+    entryPoints: ["cli/main.ts"],
+    outdir: "dist/cli",
+    bundle: true,
+    splitting: true,
+    metafile: true,
+    external: Object.keys(readJson("package.json").dependencies).filter((name) => !BUNDLED.includes(name)),
+    // Bundled CommonJS still calls `require` for Node's own modules.
+    banner: {
+      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
+    },
+  });
+  const packages = new Set(
+    Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
+  );
+  const licences = [...packages].map((folder) => {
+    const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+    const { name, license } = readJson(join(folder, "package.json"));
+    return `${name}\n\n${file ? readFileSync(join(folder, file), "utf8") : license}`;
+  });
+  writeFileSync("dist/BUNDLED-LICENCES.txt", licences.join("\n\n"));
+}
+
+const digest = sourceDigest();
 const fresh =
   existsSync(STAMP) && readFileSync(STAMP, "utf8") === digest && existsSync("control-plane/prisma/generated");
 if (!(fresh && process.argv.includes("--if-stale"))) {
   console.error("Building");
-  const run = (args, env = {}) =>
-    execFileSync(process.execPath, args, { stdio: ["ignore", 2, 2], env: { ...process.env, ...env } });
-  try {
-    // `generate` never runs the schema engine, but would download it unless told that it is some existing program.
-    run(
-      [
-        "node_modules/prisma/build/index.js",
-        "generate",
-        "--no-hints",
-        "--schema",
-        "control-plane/prisma/schema.prisma",
-      ],
-      {
-        PRISMA_SCHEMA_ENGINE_BINARY: process.execPath,
-        CHECKPOINT_DISABLE: "1",
-      },
-    );
-    rmSync("dist", { recursive: true, force: true });
-    run(["node_modules/typescript/bin/tsc"]);
-  } catch {
-    process.exit(1);
-  }
-  chmodSync("dist/cli/main.js", 0o755);
+  generatePrismaClient();
+  rmSync("dist", { recursive: true, force: true });
+  await bundle();
   writeFileSync(STAMP, digest);
 }

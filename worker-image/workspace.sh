@@ -39,7 +39,8 @@ case $action in
   checkout)
     cd /workspace
     git index-pack --stdin >/dev/null
-    git read-tree --reset -u "$2"
+    # The first form touches only what differs, but refuses if the storage driver did not keep the layer's inodes.
+    git read-tree -m -u "$2" 2>/dev/null || git read-tree --reset -u "$2"
     cp -p "$GIT_INDEX_FILE" .git/index
     date='2000-01-01T00:00:00Z'
     GIT_AUTHOR_DATE=$date GIT_COMMITTER_DATE=$date \
@@ -75,8 +76,10 @@ case $action in
     git diff-index --cached --raw "$1" | awk '$2 != "000000" && $2 != "160000" { print $4 }' | git cat-file --batch
     ;;
 
-  # changed FINGERPRINT: lists tracked files that differ from the checkout. The observer runs it, out of a gate's reach.
+  # changed FINGERPRINT: waits for a line of input, then lists tracked files that differ from the checkout.
+  # The observer runs it, out of a gate's reach.
   changed)
+    read -r _
     cd /workspace
     cp -p "$GIT_INDEX_FILE" "$HOME/index"
     [ "$(fingerprint "$HOME/index")" = "$1" ] || { echo "the record of the checkout was altered" >&2; exit 1; }

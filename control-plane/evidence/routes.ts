@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 import { Delivery } from "../../proto/api.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";

@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 import { Done, LEASE_HEADER } from "../../proto/api.js";
 import { Oid } from "../../proto/hash.js";
 import { Manifest } from "../../proto/invocation.js";

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 import { createParser } from "eventsource-parser";
-import { z } from "zod";
+import * as z from "zod";
 import { parseJson } from "../../proto/client.js";
 import { clip } from "../../proto/text.js";
 import { NO_TOKENS, type Tokens } from "../../proto/usage.js";

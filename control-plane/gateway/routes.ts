@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { z } from "zod";
+import * as z from "zod";
 import { TARGET_HEADER } from "../../proto/api.js";
 import { Failure } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";

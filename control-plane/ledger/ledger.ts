@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import type { LedgerCheck } from "../../proto/api.js";
 import { parseJson } from "../../proto/client.js";
 import { canonicalJson } from "../../proto/hash.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { LedgerCheck, LedgerPage } from "../../proto/api.js";
 import type { Api, Services } from "../services.js";
 import { resolveTaskId } from "../tasks/queries.js";

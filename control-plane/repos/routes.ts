@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Done, RepositoryReply, RepositoryRequest } from "../../proto/api.js";
 import { Oid } from "../../proto/hash.js";
 import type { Principal } from "../auth/tokens.js";

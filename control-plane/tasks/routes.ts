@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 import { BindingRequest, ReviseRequest, SubmitRequest, TaskDetail, TaskList } from "../../proto/api.js";
 import { TaskView } from "../../proto/task.js";
 import { actorOf } from "../auth/tokens.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { InvocationResult, LogBatch } from "../invocation.js";
 
 const Id = z.string().regex(/^[\w-]{1,100}$/);

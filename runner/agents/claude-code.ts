@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseJson } from "../../proto/client.js";
 import { clip } from "../../proto/text.js";
 import type { Log } from "../log.js";

@@ -4,7 +4,7 @@ import { MODEL_PORT } from "./sandbox.js";
 
 /** Its value is the runner's instance id, so that a runner reaps only its own containers. */
 export const RUNNER_LABEL = "countersign.runner";
-export const INVOCATION_LABEL = "countersign.invocation";
+export const TASK_LABEL = "countersign.task";
 
 /** These match worker-image/install.sh. */
 export const USERS = { shim: "61000:61000", worker: "61001:61001", observer: "61002:61002" };

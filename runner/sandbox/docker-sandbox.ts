@@ -34,6 +34,10 @@ export class DockerSandbox implements Sandbox {
     void this.watchDisk();
   }
 
+  get alive(): boolean {
+    return !this.ended.signal.aborted;
+  }
+
   /** Resolves once the shim has set up `localhost` and is listening. */
   async ready(): Promise<void> {
     if (this.pipe) await untilAborted(this.pipe.ready, this.ended.signal);

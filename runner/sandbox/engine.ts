@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import type { SandboxLimits } from "../../proto/config.js";
 import { codeOf, Failure, messageOf } from "../../proto/status.js";
@@ -68,6 +69,8 @@ export class Engine {
   }
 
   async destroyAll(): Promise<void> {
-    await Promise.all([...this.live.values()].flatMap((sandbox) => sandbox?.destroy() ?? []));
+    // One that is still being created cannot be destroyed yet.
+    while (this.live.size > 0)
+      await Promise.all([...this.live.values()].map((sandbox) => sandbox?.destroy() ?? sleep(20)));
   }
 }
