@@ -48,7 +48,10 @@ export default defineConfig(
     files: FOLDERS.map((folder) => `${folder}/**/*.ts`),
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
-    rules: { "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }] },
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "@typescript-eslint/no-unused-vars": ["error", { ignoreUsingDeclarations: true }],
+    },
   },
   FOLDERS.map((folder) => ({ files: [`${folder}/**/*.ts`], rules: importRules(folder, MAY_IMPORT[folder]) })),
   { files: SERVER_COMMANDS, rules: importRules("cli", [...MAY_IMPORT.cli, "control-plane", "runner"]) },

@@ -3,12 +3,12 @@ import type { LiveEvent } from "../proto/api.js";
 import { Unreachable, type Client } from "../proto/client.js";
 import { Failure } from "../proto/status.js";
 import { isActive, type TaskView } from "../proto/task.js";
-import { connect } from "./connect.js";
-import { print, tell, type Options } from "./output.js";
+import { connect, remoteEndpoint } from "./connect.js";
+import { onInterrupt } from "./interrupt.js";
+import { tell, type Options } from "./output.js";
 import { Progress } from "./progress.js";
 
 const RECONNECT_MS = 5 * 60_000;
-const EXIT_INTERRUPTED = 130;
 
 export type LogEvent = Extract<LiveEvent, { type: "log" }>;
 
@@ -56,11 +56,11 @@ export async function watch(
   let task: TaskView | undefined;
   let cursor = 0;
   let lostAt: number | undefined;
-  const interrupted = (): void => {
+  using _interrupt = onInterrupt(options, () => {
     watcher.onEnd?.();
-    reportInterruption(task?.id ?? id, task, options);
-  };
-  process.on("SIGINT", interrupted);
+    const message = `Task ${id} is still running.\nTo follow it: countersign wait ${id}\nTo cancel it: countersign cancel ${id}`;
+    return { status: "ok", id, ...task, message };
+  });
   try {
     for (;;) {
       try {
@@ -75,7 +75,7 @@ export async function watch(
             task = event.task;
             if (!follow || !isActive(task)) return task;
             watcher.onTask?.(task);
-          } else if (!process.env.COUNTERSIGN_URL) {
+          } else if (!remoteEndpoint()) {
             // Starting it again would undo the user's `stop`.
             throw new Failure(
               "transport_error",
@@ -95,14 +95,6 @@ export async function watch(
       await sleep(500);
     }
   } finally {
-    process.off("SIGINT", interrupted);
     watcher.onEnd?.();
   }
-}
-
-function reportInterruption(id: string, task: TaskView | undefined, options: Options): never {
-  const message = `Task ${id} is still running.\nTo follow it: countersign wait ${id}\nTo cancel it: countersign cancel ${id}`;
-  print({ document: { status: "ok", id, ...task, message }, text: "" }, options);
-  tell(`\n${message}`);
-  process.exit(EXIT_INTERRUPTED);
 }

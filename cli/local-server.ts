@@ -23,11 +23,12 @@ export function serverLock(): string {
 
 /** Waits for a server that is starting or stopping. */
 export async function findServer(): Promise<ServerFile | undefined> {
-  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(50)) {
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline;) {
     const holder = await lockHolder(serverLock());
     if (holder === undefined) return undefined;
     const server = ServerFile.safeParse(parseJson(readHomeFile(SERVER_FILE) ?? "")).data;
     if (server?.lock === holder) return server;
+    await sleep(50);
   }
   throw new Failure(
     "transport_error",
@@ -68,9 +69,11 @@ export async function startServer(configFlag: string | undefined): Promise<Serve
 
 export async function stopServer(server: ServerFile): Promise<void> {
   await ownerClient(server).post("/server/stop", {}, Done);
-  for (const deadline = Date.now() + PATIENCE_MS; (await lockHolder(serverLock())) === server.lock; await sleep(25)) {
+  const deadline = Date.now() + PATIENCE_MS;
+  while ((await lockHolder(serverLock())) === server.lock) {
     if (Date.now() > deadline)
       throw new Failure("transport_error", `The server, process ${String(server.pid)}, has not stopped.`);
+    await sleep(25);
   }
 }
 

@@ -3,7 +3,7 @@ import type { FileSummary } from "../proto/delta.js";
 import { describeGate, describeGateOutcome } from "../proto/gate.js";
 import type { TaskView } from "../proto/task.js";
 import { clip, count, listSome, visible } from "../proto/text.js";
-import { formatUsd } from "../proto/usage.js";
+import { formatUsd, NO_TOKENS } from "../proto/usage.js";
 import { paint, type Report } from "./output.js";
 
 const FILES_SHOWN = 50;
@@ -26,10 +26,7 @@ export function renderResult(task: TaskView): string {
 export function renderDetail(task: TaskDetail): string {
   const { worker, model_calls: calls } = task;
   const models = [...new Set(calls.flatMap((call) => call.answering_model ?? []))];
-  const tokens = calls.reduce(
-    (sum, call) => sum + Object.values(call.tokens ?? {}).reduce((a: number, b) => a + Number(b), 0),
-    0,
-  );
+  const tokens = calls.flatMap((call) => Object.values(call.tokens ?? NO_TOKENS)).reduce((sum, n) => sum + n, 0);
   const phases = task.phases.map(({ phase, outcome, started_at, ended_at }) =>
     outcome === "skipped"
       ? `(${phase})`

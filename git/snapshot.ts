@@ -55,8 +55,11 @@ async function ancestry({ git }: Checkout, ref: string): Promise<Pick<Snapshot, 
 export async function readWorkingTree(checkout: Checkout): Promise<ScratchTree> {
   const scratch = mkdtempSync(join(tmpdir(), "countersign-"));
   const dispose = (): void => {
-    rmSync(scratch, { recursive: true, force: true });
+    process.off("exit", dispose);
+    rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
   };
+  // Ctrl-C must not leave copies of the user's files behind.
+  process.on("exit", dispose);
   try {
     mkdirSync(join(scratch, "objects"));
     copyIndex(checkout.index, join(scratch, "index"));

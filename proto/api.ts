@@ -13,6 +13,8 @@ import { ModelCall } from "./usage.js";
 // The bodies of the HTTP API. Their version is the `/v1` in each path.
 
 export const LEASE_HEADER = "x-countersign-lease";
+/** The HTTP status for a lease that has ended. */
+export const STALE_LEASE = 410;
 /** Carries the method and path that a sandbox asked for, so that they never become part of one of our URLs. */
 export const TARGET_HEADER = "x-countersign-target";
 

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { closest, distance } from "fastest-levenshtein";
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type Document } from "yaml";
+import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type Document } from "yaml";
 import type * as z from "zod";
 import { codeOf, Failure, messageOf } from "./status.js";
 import { readAtMost } from "./streams.js";
@@ -28,20 +28,20 @@ export function parseBytes<T extends z.ZodType>(name: string, bytes: Buffer, sch
   if (bytes.length > MAX_DOCUMENT_BYTES) throw new Failure("needs_context", `${name} is over the limit of 1 MiB.`);
   const lines = new LineCounter();
   const at = (offset: number): string => `${name}, line ${String(lines.linePos(offset).line)}`;
-  const document = parseDocument(decode(name, bytes), { lineCounter: lines, prettyErrors: false, merge: true });
+  const text = decode(name, bytes);
+  const document = parseDocument(text, { lineCounter: lines, prettyErrors: false, merge: true });
 
   const [syntax] = document.errors;
   if (syntax) throw new Failure("needs_context", `${at(syntax.pos[0])}: ${explainSyntax(document, syntax)}`);
 
+  const trap = findTrap(document, text);
+  if (trap) throw new Failure("needs_context", `${at(trap.offset)}: ${trap.message}`);
+
   let value: unknown;
   try {
-    // A key with nothing after it, often left when its entries are commented out, counts as absent.
-    visit(document, {
-      Pair: (_, pair) => (isScalar(pair.value) && pair.value.value === null ? visit.REMOVE : undefined),
-    });
-    value = document.toJS() ?? {};
+    value = readAsTyped(document) ?? {};
   } catch (error) {
-    throw new Failure("needs_context", `${name}: ${messageOf(error)}. A value that starts with * needs quotes.`);
+    throw new Failure("needs_context", `${name}: ${messageOf(error)}.`);
   }
 
   const parsed = schema.safeParse(value, { error: explainIssue });
@@ -72,6 +72,43 @@ function decode(name: string, bytes: Buffer): string {
   return new TextDecoder(little ? "utf-16le" : big ? "utf-16be" : "utf-8").decode(bytes).replace(/\r\n?/g, "\n");
 }
 
+/** YAML reads these without complaint, but not as their writer meant them. */
+function findTrap(document: Document, text: string): { offset: number; message: string } | undefined {
+  const tag = document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
+  let trap = tag && { offset: tag.pos[0], message: "a value that starts with ! needs quotes" };
+  const anchors = new Set<string | undefined>();
+  visit(document, {
+    Node(_, node) {
+      const [offset = 0, end = 0] = node.range ?? [];
+      anchors.add(node.anchor);
+      if (isAlias(node) && !anchors.has(node.source))
+        trap ??= { offset, message: "a value that starts with * needs quotes" };
+      if (isScalar(node) && node.type === "PLAIN" && /^ #\d/.test(text.slice(end, end + 3))) {
+        trap ??= { offset, message: "a # after a space starts a comment; put the value in quotes to keep it" };
+      }
+    },
+  });
+  return trap;
+}
+
+function readAsTyped(document: Document): unknown {
+  visit(document, {
+    // A key with nothing after it is often left when its entries are commented out. An absent scope means everything,
+    // so that one stays, to be refused as empty.
+    Pair(_, pair) {
+      if (!isScalar(pair.value) || pair.value.value !== null) return undefined;
+      if (String(pair.key) !== "allowed_paths") return visit.REMOVE;
+      pair.value = document.createNode([]);
+      return undefined;
+    },
+    // Every list holds text, so `3.10` in one is not the number 3.1.
+    Scalar(key, node) {
+      if (typeof key === "number" && node.source) node.value = node.source;
+    },
+  });
+  return document.toJS();
+}
+
 function explainSyntax(document: Document, error: Document["errors"][number]): string {
   if (error.code === "BLOCK_AS_IMPLICIT_KEY") return "a value that holds a colon and a space needs quotes";
   if (error.code === "MULTIPLE_DOCS") return "the file holds more than one document";
@@ -98,10 +135,12 @@ function explainIssue(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === "unrecognized_keys") {
     const known = Object.keys((issue.inst as z.ZodObject).shape);
     const [key = ""] = issue.keys;
-    const nearest = closest(key.toLowerCase().slice(0, 100), known);
-    const close = distance(key.toLowerCase().slice(0, 100), nearest) <= nearest.length / 2 || nearest.startsWith(key);
-    return `unknown key "${key}". ${close ? `Did you mean "${nearest}"?` : `The keys here are ${known.join(", ")}.`}`;
+    const typed = key.toLowerCase().slice(0, 100);
+    const nearest = closest(typed, known);
+    const meant = distance(typed, nearest) <= nearest.length / 3 ? nearest : known.find((name) => name.includes(typed));
+    return `unknown key "${key}". ${meant ? `Did you mean "${meant}"?` : `The keys here are ${known.join(", ")}.`}`;
   }
+  if (issue.code === "invalid_key") return issue.issues[0]?.message;
   if (issue.input === undefined) return "is required";
   if (issue.code === "invalid_value") return `must be ${issue.values.map(String).join(" or ")}`;
   if (issue.code !== "invalid_type") return undefined;

@@ -18,14 +18,10 @@ function toArgv(command: string): string[] {
   return SHELL_SYNTAX.test(unquoted) || SHELL_START.test(command) ? ["sh", "-c", command] : split(command);
 }
 
-// YAML reads `true` and `5` in an argument list as a boolean and a number.
-const Word = z.preprocess(
-  (word) => (typeof word === "boolean" || Number.isSafeInteger(word) ? String(word) : word),
-  z
-    .string()
-    .max(100_000)
-    .refine((word) => !word.includes("\0"), "must not hold a NUL character"),
-);
+const Word = z
+  .string()
+  .max(100_000)
+  .refine((word) => !word.includes("\0"), "must not hold a NUL character");
 
 export const Command = z.preprocess(
   (value, context) => {

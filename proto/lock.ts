@@ -21,9 +21,10 @@ const MAX_SOCKET_FOLDER_BYTES = 80;
 export function acquireLock(folder: string, waitMs: number): Promise<Lock | undefined> {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   return withShortPath(folder, async (alias) => {
-    for (const deadline = Date.now() + waitMs; ; await sleep(randomInt(10, 80))) {
+    for (const deadline = Date.now() + waitMs; ;) {
       const lock = await contend(folder, alias);
       if (lock || Date.now() >= deadline) return lock;
+      await sleep(randomInt(10, 80));
     }
   });
 }

@@ -1,8 +1,11 @@
+import { LEASE_HEADER, STALE_LEASE } from "../proto/api.js";
 import type { Bus } from "../proto/bus/bus.js";
 import type { RunnerReply, RunnerRequest } from "../proto/bus/messages.js";
 import { Client, type Endpoint } from "../proto/client.js";
 import { Failure } from "../proto/status.js";
 import { retry, untilAborted } from "./signals.js";
+
+const HTTP_PATIENCE_MS = 15_000;
 
 /** The runner's only ways to the control plane: the bus for messages, and HTTP for what is large. */
 export class ControlPlane {
@@ -13,6 +16,25 @@ export class ControlPlane {
     private readonly endpoint: Endpoint,
   ) {
     this.http = new Client(endpoint);
+  }
+
+  /** Resolves once both ways work. A runner with a wrong URL would claim work that it could never fetch. */
+  async greet(holder: { instance: string; boot: string }, signal: AbortSignal): Promise<void> {
+    await this.ask({ type: "hello", ...holder }, signal);
+    const deadline = Date.now() + HTTP_PATIENCE_MS;
+    const probe = this.http.with({ [LEASE_HEADER]: "none" });
+    await retry(
+      signal,
+      () => Date.now() < deadline,
+      async () => {
+        const { statusCode } = (await probe.raw("/lease/manifest", { signal })).resume();
+        if (statusCode === STALE_LEASE) return;
+        throw new Failure(
+          "needs_context",
+          `COUNTERSIGN_URL is not the control plane that answers on NATS: it gave HTTP ${String(statusCode)}.`,
+        );
+      },
+    );
   }
 
   /** Asks until it is answered. Throws a `Failure` if the runner itself is refused. */

@@ -51,7 +51,7 @@ export async function runRunner({ folder, settings, bus, endpoint, stopping, onR
   const running = new Set<Promise<void>>();
   try {
     void reap();
-    await plane.ask({ type: "hello", ...holder }, stopping);
+    await plane.greet(holder, stopping);
     onReady?.();
     for (;;) {
       if (running.size >= settings.slots) await Promise.race(running);

@@ -1,7 +1,6 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { connect, constants } from "node:http2";
-import type { Socket } from "node:net";
 import { Duplex } from "node:stream";
 
 // The sandbox's main process. It holds the pipe, which is HTTP/2 on its standard input and output, and relays model
@@ -26,7 +25,7 @@ process.stdin.on("end", exit);
 const silence = setTimeout(exit, SILENCE_LIMIT_MS);
 
 const stdio = Duplex.from({ readable: process.stdin, writable: process.stdout });
-const pipe = connect("http://runner", { createConnection: () => stdio as Socket });
+const pipe = connect("http://runner", { createConnection: () => stdio });
 pipe.on("ping", () => silence.refresh());
 pipe.on("error", exit).on("close", exit);
 

@@ -11,7 +11,8 @@ import { Failure } from "../../proto/status.js";
 import { TaskView } from "../../proto/task.js";
 import { clip, listSome } from "../../proto/text.js";
 import { connect } from "../connect.js";
-import { ok, tell, type Options, type Report } from "../output.js";
+import { onInterrupt } from "../interrupt.js";
+import { tell, type Options, type Report } from "../output.js";
 import { describeScope } from "../render.js";
 import { seeThrough } from "../review.js";
 import { readTaskInput, type TaskFlags } from "../task-input.js";
@@ -28,6 +29,21 @@ const HELD_BACK: Record<HeldBack["reason"], string> = {
 };
 
 export async function run(goal: string | undefined, options: RunOptions): Promise<Report> {
+  const { client, task, heldBack } = await submit(goal, options);
+  const gates = task.required_gates.map((gate) => clip(describeGate(gate), 100));
+  tell(`Task ${task.id}: ${task.worker.route} may change ${describeScope(task)}, and must pass: ${gates.join("; ")}`);
+  const { document, text } = options.detach
+    ? { document: task, text: `Next: countersign wait ${task.id}` }
+    : await seeThrough(client, task, options);
+  return { document: { ...document, held_back: heldBack }, text };
+}
+
+async function submit(
+  goal: string | undefined,
+  options: RunOptions,
+): Promise<{ client: Client; task: TaskView; heldBack: HeldBack[] }> {
+  let message = "No task was started.";
+  using _interrupt = onInterrupt(options, () => ({ status: "cancelled", message }));
   const checkout = await findCheckout(process.cwd());
   const input = await readTaskInput(goal, options, checkout);
   const client = await connect(options, { current: true });
@@ -39,13 +55,8 @@ export async function run(goal: string | undefined, options: RunOptions): Promis
 
   const { worker, reviewer, lead, mode, budget } = options;
   const request: SubmitRequest = { task: input, snapshot, worker, reviewer, lead, mode, budget_usd: budget };
-  const task = await client.post("/tasks", request, TaskView);
-  const gates = task.required_gates.map((gate) => clip(describeGate(gate), 100));
-  tell(`Task ${task.id}: ${task.worker.route} may change ${describeScope(task)}, and must pass: ${gates.join("; ")}`);
-  const report = options.detach
-    ? { ...ok(`Next: countersign wait ${task.id}`), document: task }
-    : await seeThrough(client, task, options);
-  return { ...report, document: { ...report.document, held_back: heldBack } };
+  message = "The task may have started.\nTo find it: countersign list\nTo cancel it: countersign cancel ID";
+  return { client, task: await client.post("/tasks", request, TaskView), heldBack };
 }
 
 async function sendSnapshot(

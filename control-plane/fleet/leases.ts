@@ -1,5 +1,5 @@
 import type { FastifyRequest } from "fastify";
-import { LEASE_HEADER } from "../../proto/api.js";
+import { LEASE_HEADER, STALE_LEASE } from "../../proto/api.js";
 import { Manifest } from "../../proto/invocation.js";
 import { Task } from "../../proto/task.js";
 import type { Principal } from "../auth/tokens.js";
@@ -16,7 +16,7 @@ export interface Lease {
 
 export class StaleLease extends HttpFailure {
   constructor() {
-    super(410, "This lease has ended.", "cancelled");
+    super(STALE_LEASE, "This lease has ended.", "cancelled");
   }
 }
 

@@ -1,5 +1,4 @@
-import { existsSync, mkdtempSync, renameSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { PGlite } from "@electric-sql/pglite";
 import { PGLiteSocketServer } from "@electric-sql/pglite-socket";
@@ -9,8 +8,7 @@ import { connectDatabase, type Database } from "./database.js";
 export async function openEmbeddedDatabase(folder: string): Promise<Database> {
   if (!existsSync(folder)) await create(folder);
   const pglite = await PGlite.create(folder);
-  // The socket asks for no password, so it lies in a private folder, and one whose path is short enough for a socket.
-  const host = mkdtempSync(join(tmpdir().length < 60 ? tmpdir() : "/tmp", "countersign-db-"));
+  const host = socketFolder(folder);
   const socket = new PGLiteSocketServer({ db: pglite, path: join(host, ".s.PGSQL.5432"), maxConnections: 4 });
   const stop = async (): Promise<void> => {
     await socket.stop();
@@ -34,6 +32,15 @@ export async function openEmbeddedDatabase(folder: string): Promise<Database> {
     await stop();
     throw error;
   }
+}
+
+/** The socket asks for no password, so its folder is private. A socket's path is limited to about 100 bytes. */
+function socketFolder(database: string): string {
+  const beside = `${database}-socket`;
+  if (Buffer.byteLength(beside) > 80) return mkdtempSync("/tmp/countersign-db-");
+  rmSync(beside, { recursive: true, force: true });
+  mkdirSync(beside, { mode: 0o700 });
+  return beside;
 }
 
 /** Made aside and renamed, so that a first start that is killed leaves no half-made database. */

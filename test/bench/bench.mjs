@@ -93,15 +93,37 @@ function memoryMb(pid) {
   return { peak, now };
 }
 
+/** Creating the database happens once per installation, and is left out of the figures. */
+async function startWarm(installation) {
+  for (const command of ["list", "stop", "list"]) await installation.json([command]);
+}
+
+async function memoryUnderOutput() {
+  const printing = (mb) => ({ agent: "command", command: `yes 0123456789abcdef | head -c ${mb}000000; touch printed` });
+  const installation = new Installation({ config: { routes: { quiet: printing(6), loud: printing(600) } } });
+  try {
+    await startWarm(installation);
+    const cwd = installation.repository({ "a.txt": "a\n" });
+    const peaks = [];
+    for (const worker of ["quiet", "loud"]) {
+      const { code, message } = await installation.json(["run", "Print", "--worker", worker, "--gate", "true"], {
+        cwd,
+      });
+      if (code !== 0) throw new Error(message);
+      peaks.push(memoryMb(installation.server().pid).peak);
+    }
+    return peaks;
+  } finally {
+    await installation.remove();
+  }
+}
+
 async function measure(count) {
   const installation = new Installation({ config: { routes: { instant: { agent: "command", command: CHANGE } } } });
   try {
     const { id: image } = await installation.json(["image"]);
     const cwd = installation.repository(sampleFiles(count));
-    // Creating the database happens once per installation, and is left out of the figures.
-    await installation.json(["list"]);
-    await installation.json(["stop"]);
-    await installation.json(["list"]);
+    await startWarm(installation);
     const cold = await oneTask(installation, cwd);
     const rounds = [];
     for (let round = -WARM_UPS; round < Number(values.rounds); round++) {
@@ -143,6 +165,10 @@ for (const count of values.files.split(",").map(Number)) {
   missed ||= count === TARGET.files && figures.ratio > TARGET.ratio;
 }
 console.table(table);
+const [quiet, loud] = await memoryUnderOutput();
+console.log(
+  `Server peak memory: ${quiet.toFixed(0)} MB after a worker printed 6 MB, ${loud.toFixed(0)} MB after 600 MB; ratio ${(loud / quiet).toFixed(2)}`,
+);
 if (missed) {
   console.error(`At ${TARGET.files} files the ratio is above its target of ${TARGET.ratio}.`);
   process.exitCode = 1;

@@ -1,0 +1,61 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { CLI } from "../../scripts/lib/installation.mjs";
+import { Embedded, script } from "../support/deployments.js";
+import { read } from "../support/files.js";
+
+test("on a terminal: live progress, a coloured diff, then later, revise, approve and apply", async () => {
+  const cs = await Embedded.start();
+  const repo = cs.repository({ "a.txt": "a\n" });
+  const env = { ...cs.caller.env, LANG: "C.UTF-8" };
+  const tmux = (...args) =>
+    execFileSync("tmux", ["-S", join(cs.caller.folder, "tmux"), ...args], { env, encoding: "utf8" });
+  const screen = (...flags) => tmux("capture-pane", "-p", "-J", ...flags);
+  const type = (text) => tmux("send-keys", "-l", `${text}\n`);
+  const prompted = (pattern) => expect.poll(() => screen().trimEnd().split("\n").at(-1)).toMatch(pattern);
+  tmux("new-session", "-d", "-x", "160", "-y", "200", "-c", repo, "PS1='ready> ' sh");
+  onTestFinished(async () => {
+    tmux("kill-server");
+    await cs.remove();
+  });
+
+  // The worker tries to clear the screen and to hide a line of its patch.
+  const source = "printf '\\033[2Jthinking hard\\n'; sleep 3; printf 'b\\033[8mhidden\\n' > a.txt";
+  type(`node ${CLI} run ${script(source)} --gate true`);
+  await prompted(/work · attempt 1 · \d\.\ds · \$0\.00 · thinking hard/);
+  await prompted(/\[a\]pprove, \[r\]evise or decide \[l\]ater/);
+  expect(screen("-e")).toContain("\x1b[32m+b<U+001B>[8mhidden");
+  expect(screen()).toContain("--gate true");
+
+  type("l");
+  await prompted(/ready>$/);
+  const [{ id, waiting_for }] = (await cs.json(["list"])).tasks;
+  expect(waiting_for).toBe("approval");
+
+  type(`node ${CLI} approve ${id.slice(0, 4)}`);
+  await prompted(/\[l\]ater/);
+  type("r");
+  await prompted(/What should change/);
+  type(script("echo revised > a.txt"));
+  await expect.poll(screen).toMatch(/\+revised[^]*\[l\]ater/);
+  type("a");
+  await prompted(/Apply it/);
+  expect(read(repo, "a.txt")).toBe("a\n");
+  type("y");
+  await prompted(/ready>$/);
+  expect(read(repo, "a.txt")).toBe("revised\n");
+});
+
+test("the demo shows a red gate, a second attempt, the diff, approval and apply", () => {
+  const { PATH, DOCKER_HOST } = process.env;
+  const { status, stdout, stderr } = spawnSync("node", ["scripts/demo/demo.mjs"], {
+    env: { PATH, DOCKER_HOST },
+    encoding: "utf8",
+  });
+  expect(status, stderr).toBe(0);
+  expect(stderr).toMatch(/gate failed[^]*attempt 2[^]*gate passed/);
+  expect(stdout).toMatch(
+    /scripted provider[^]*tests fail[^]*\+ {2}const leap[^]*Approved[^]*Applied 1 file[^]*tests pass/,
+  );
+});

@@ -1,0 +1,33 @@
+import { createHash } from "node:crypto";
+import fs from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { onTestFinished } from "vitest";
+
+/** Every file and link under `root`, by its name's bytes: the oracle for "byte for byte" and for "untouched". */
+export function filesOf(root, { withGit = false } = {}) {
+  const files = {};
+  const walk = (folder) => {
+    for (const name of fs.readdirSync(at(root, folder), "latin1")) {
+      const path = folder + name;
+      const stats = fs.lstatSync(at(root, path));
+      if (stats.isSymbolicLink()) files[path] = `link ${fs.readlinkSync(at(root, path), "latin1")}`;
+      else if (!stats.isDirectory())
+        files[path] = `${stats.mode & 0o100 ? "exec" : "file"} ${digest(fs.readFileSync(at(root, path)))}`;
+      else if (withGit || path !== ".git") walk(`${path}/`);
+    }
+  };
+  walk("");
+  return files;
+}
+
+/** `path` has one character per byte. */
+export const at = (root, path) => Buffer.concat([Buffer.from(`${root}/`), Buffer.from(path, "latin1")]);
+export const read = (root, path) => fs.readFileSync(join(root, path), "utf8");
+const digest = (bytes) => createHash("sha256").update(bytes).digest("hex").slice(0, 16);
+
+export function scratchFolder() {
+  const folder = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "countersign-test-")));
+  onTestFinished(() => fs.rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}

@@ -1,0 +1,86 @@
+// Real PostgreSQL and NATS servers, private to one test file.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+
+/** Resolves with the match once the child has printed it, and keeps all that it prints in `child.printed`. */
+export function printed(child, pattern) {
+  return new Promise<RegExpExecArray>((resolve, reject) => {
+    child.printed ??= "";
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.on("data", (chunk) => {
+        const match = pattern.exec((child.printed += chunk));
+        if (match) resolve(match);
+      });
+    }
+    child
+      .on("error", reject)
+      .on("close", () => reject(new Error(`It ended without printing ${pattern}:\n${child.printed}`)));
+  });
+}
+
+export async function end(child, signal = "SIGTERM") {
+  if (!child || child.exitCode !== null || child.signalCode !== null) return;
+  child.kill(signal);
+  await once(child, "exit");
+}
+
+export async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as { port: number };
+  await once(server.close(), "close");
+  return port;
+}
+
+export async function startPostgres() {
+  const debian = existsSync("/usr/lib/postgresql")
+    ? readdirSync("/usr/lib/postgresql").map((version) => `/usr/lib/postgresql/${version}/bin`)
+    : [];
+  const folder = mkdtempSync("/tmp/countersign-pg-");
+  // PostgreSQL refuses to run as root.
+  const user = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
+  if (user.uid) chownSync(folder, user.uid, user.gid);
+  const options = { ...user, cwd: folder, env: { PATH: [...debian.reverse(), process.env.PATH].join(":") } };
+  execFileSync("initdb", ["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync"], options);
+  // Not UTC, since a real server often is not.
+  const settings = ["listen_addresses=", `unix_socket_directories=${folder}`, "fsync=off", "timezone=America/New_York"];
+  const child = spawn("postgres", ["-D", "data", ...settings.flatMap((setting) => ["-c", setting])], options);
+  await printed(child, /ready to accept connections/);
+  return {
+    url: `postgresql://postgres@localhost/postgres?host=${folder}`,
+    async stop() {
+      await end(child, "SIGINT");
+      rmSync(folder, { recursive: true, force: true });
+    },
+  };
+}
+
+export async function startNats() {
+  const folder = mkdtempSync("/tmp/countersign-nats-");
+  const args = [
+    "-a",
+    "127.0.0.1",
+    "-p",
+    "-1",
+    "--jetstream",
+    "--store_dir",
+    join(folder, "store"),
+    "--user",
+    "fleet",
+    "--pass",
+    "p@ss",
+  ];
+  const child = spawn("nats-server", args, { env: { PATH: `${process.env.PATH}:/usr/sbin` } });
+  const [, address] = await printed(child, /client connections on (\S+)[^]*Server is ready/);
+  return {
+    url: `nats://fleet:p%40ss@${address}`,
+    address,
+    async stop() {
+      await end(child);
+      rmSync(folder, { recursive: true, force: true });
+    },
+  };
+}

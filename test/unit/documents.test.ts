@@ -1,0 +1,122 @@
+import { describe, expect, test } from "vitest";
+import { ServerConfig } from "../../proto/config.js";
+import { parseBytes } from "../../proto/document.js";
+import { GateInput } from "../../proto/gate.js";
+import { canonicalJson, domainHash } from "../../proto/hash.js";
+import { TaskInput } from "../../proto/task-spec.js";
+
+const task = (source) => parseBytes("task.yaml", Buffer.from(source), TaskInput);
+const config = (source) => parseBytes("config.yaml", Buffer.from(source), ServerConfig);
+
+const CLEAN =
+  "goal: |\n  Fold é\n  and 日本\nallowed_paths: [src/]\ngates: [{ argv: [npm, test], cwd: ., timeout_seconds: 300 }]\n";
+const EXPECTED = {
+  version: 1,
+  goal: "Fold é\nand 日本",
+  allowed_paths: ["src/"],
+  gates: [{ argv: ["npm", "test"], cwd: ".", timeout_seconds: 300 }],
+  acceptance_criteria: [],
+  constraints: [],
+  out_of_scope: [],
+};
+
+describe("a task file reads the same", () => {
+  test.each([
+    ["as it is", CLEAN],
+    ["with a byte-order mark and CRLF", `\ufeff${CLEAN.replaceAll("\n", "\r\n")}`],
+    ["in UTF-16", Buffer.from(`\ufeff${CLEAN}`, "utf16le")],
+    ["in big-endian UTF-16 with no mark", Buffer.from(CLEAN, "utf16le").swap16()],
+    ["with comments, blank lines and an empty key", `---\n# A task\n${CLEAN}constraints:\n#  - none\n\n\n`],
+    ["as JSON with tabs", JSON.stringify(EXPECTED, null, "\t")],
+    ["with ./src/", CLEAN.replace("src/", "./src/")],
+    ["with src\\", CLEAN.replace("[src/]", "src\\")],
+    ["with a command line and 5m", CLEAN.replace("[npm, test]", "npm test").replace("300", "5m")],
+  ])("%s", (_, source) => expect(task(source)).toEqual(EXPECTED));
+});
+
+test.each([
+  ["plan: x\n", "task.yaml, line 1: goal: is required"],
+  ["goal: a\ngoal: b\n", 'line 2: "goal" is given twice'],
+  ['{\n"goal": "a",\n"goal": "b"}', 'line 3: "goal" is given twice'],
+  ["goal: Fix: the date\n", "line 1: a value that holds a colon and a space needs quotes"],
+  ["goal: 12\n", "line 1: goal: expected text; put the value in quotes"],
+  [
+    "goal: a\ngates:\n  - argv: [a]\n    timeout_seconds: soon\n",
+    'line 4: gates[0].timeout_seconds: expected a duration, such as 300 or 5m, not "soon"',
+  ],
+  [
+    "goal: a\ngates:\n  - argv: [a]\n    timeout: 5\n",
+    'line 4: gates[0]: unknown key "timeout". Did you mean "timeout_seconds"?',
+  ],
+  ["goal: a\ngates: [[]]\n", "line 2: gates[0].argv: must name a program"],
+  ["goal: a\nallowed_paths:\n  - src\n  - ../up\n", 'line 4: allowed_paths[1]: "../up" is outside the repository'],
+  ["goal: a\nallowed_paths: []\n", "line 2: allowed_paths: must name a path"],
+  ["goal: a\nallowed_paths:\n", "line 2: allowed_paths: must name a path"],
+  ["goal: a\nallowed_paths:\n  - *.js\n", "line 3: a value that starts with * needs quotes"],
+  ["goal: a\nallowed_paths:\n  - !src/secret\n", "line 3: a value that starts with ! needs quotes"],
+  ["goal: Fix issue #12 in the parser\n", "line 1: a # after a space starts a comment"],
+  ["goal: a\ngates: [[sleep, 0.10]]\nversion: 2\n", "line 3: version: must be 1"],
+  ["- goal\n", "line 1: expected keys with values"],
+  [Buffer.from("plan: x\ngoal: caf\xe9\n", "latin1"), "line 2: this is not UTF-8"],
+  [`goal: ${"a".repeat(1 << 20)}`, "over the limit of 1 MiB"],
+  [`goal: ${"[".repeat(50_000)}`, "task.yaml"],
+  [
+    `a0: &a0 [x]\n${Array.from({ length: 30 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`).join("\n")}`,
+    "alias",
+  ],
+])("a bad task file is refused with its cause: %#", (source, message) => {
+  expect(() => task(source)).toThrow(message);
+});
+
+test("a word of a gate stays as it was typed", () => {
+  expect(task("goal: a\ngates: [[python, 3.10, 007, true, null]]").gates[0].argv).toEqual([
+    "python",
+    "3.10",
+    "007",
+    "true",
+    "null",
+  ]);
+});
+
+test.each([
+  ["npm test", ["npm", "test"]],
+  [`node -e "exit(1)" 'a b'`, ["node", "-e", "exit(1)", "a b"]],
+  ["npm run lint && npm test", ["sh", "-c", "npm run lint && npm test"]],
+  ["CI=1 make", ["sh", "-c", "CI=1 make"]],
+  ["node --test test/*.js", ["sh", "-c", "node --test test/*.js"]],
+  ['echo "$HOME"', ["sh", "-c", 'echo "$HOME"']],
+])("the gate %s", (line, argv) => expect(GateInput.parse(line).argv).toEqual(argv));
+
+describe("the configuration", () => {
+  const PROVIDER =
+    'providers:\n  anthropic: { protocol: anthropic, base_url: "https://api.anthropic.com", key_env: ANTHROPIC_API_KEY }\n';
+
+  test("takes model and command routes, and fills in limits", () => {
+    const { routes, sandbox } = config(`${PROVIDER}routes:
+  opus: { provider: anthropic, model: claude-opus-4-8, agent: claude-code, rung: orchestrator, effort: medium }
+  codemod: { agent: command, command: [sh, -c, "./tools/rename.sh"], rung: grunt }`);
+    expect([routes.opus.timeout_seconds, routes.codemod.command[2], sandbox.memory_mb]).toEqual([
+      1800,
+      "./tools/rename.sh",
+      4096,
+    ]);
+  });
+
+  test.each([
+    [
+      `${PROVIDER}routes:\n  a: { agent: claude-code, model: m,\n    provider: other }`,
+      'line 5: routes.a.provider: "other" is not under providers',
+    ],
+    [`${PROVIDER}routes:\n  a: { agent: claude-code, provider: anthropic }`, "line 4: routes.a.model: is required"],
+    ["routes:\n  a: { agent: codex }", "line 2: routes.a.agent: must be claude-code or command"],
+    ["routes:\n  my route: { agent: command, command: ls }", "line 2: routes.my route: a name may hold"],
+    ["sandbox:\n  memory_mb: 2GB", "line 2: sandbox.memory_mb: expected a number"],
+    [PROVIDER.replace("ANTHROPIC_API_KEY", "sk-ant-secret"), /^(?!.*sk-ant).*key_env: must be the name of a variable/],
+  ])("names the field and line: %#", (source, message) => expect(() => config(source)).toThrow(message));
+});
+
+test("hashes are over canonical JSON under a domain, and never change between releases", () => {
+  expect(canonicalJson({ b: [1, "é\n"], 10: null, 2: true, a: undefined })).toBe('{"10":null,"2":true,"b":[1,"é\\n"]}');
+  // printf 'countersign/binding/v1\n{"a":1}' | sha256sum
+  expect(domainHash("binding", { a: 1 })).toBe("7f1536c05b8faa654ae5efc7988f4b36f036feeb123a306405cf5f056eb67c7e");
+});

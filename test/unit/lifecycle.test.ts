@@ -1,0 +1,182 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { begin, MAX_ATTEMPTS, transition } from "../../control-plane/tasks/lifecycle.js";
+import { sha256 } from "../../proto/hash.js";
+import { Outcome } from "../../proto/invocation.js";
+import { Phase, Task } from "../../proto/task.js";
+
+const AT = "2026-01-01T00:00:00.000Z";
+const OID = "1".repeat(40);
+const GATES = ["lint", "test"].map((name) => ({ argv: [name], cwd: ".", timeout_seconds: 1 }));
+const USER = { kind: "user", name: "lead" };
+const BRIEF = {
+  id: "task",
+  mode: "lite",
+  spec: {
+    goal: "Work",
+    plan: null,
+    allowed_paths: ["."],
+    acceptance_criteria: [],
+    constraints: [],
+    out_of_scope: [],
+    gates: GATES,
+  },
+  policy: { gates: [], protect: [] },
+  snapshot: { version: 1, repository: "r", base_commit: null, tree: OID, policy_tree: OID, lineage: [] },
+  repository_name: "r",
+  route: {
+    name: "w",
+    agent: "command",
+    rung: "grunt",
+    tools: "all",
+    timeout_seconds: 1,
+    idle_timeout_seconds: 1,
+    provider_retries: 0,
+  },
+  budget_micro_usd: null,
+  created_by: USER,
+  created_at: AT,
+};
+
+const record = (gate, outcome = "passed", exit_code = 0) => ({
+  ...gate,
+  outcome,
+  exit_code,
+  duration_ms: 1,
+  output: "",
+  detail: null,
+});
+const GATE_RUNS = {
+  green: GATES.map((gate) => record(gate)),
+  red: [record(GATES[0]), record(GATES[1], "failed", 1)],
+  partial: [record(GATES[0])],
+  none: [],
+  reordered: GATES.toReversed().map((gate) => record(gate)),
+  elsewhere: GATES.map((gate) => record({ ...gate, cwd: "other" })),
+  contradictory: GATES.map((gate) => record(gate, "passed", 1)),
+  tampering: GATES.map((gate) => record(gate, "changed_files", 0)),
+};
+
+const mostly = (usual, ...others) =>
+  fc.oneof({ weight: 5, arbitrary: fc.constant(usual) }, { weight: 1, arbitrary: fc.constantFrom(...others) });
+
+/** Choices, from which an event is made once the task's state is known. `next` is what an honest party would send. */
+const choice = fc.record({
+  type: fc.oneof(
+    { weight: 3, arbitrary: fc.constant("next") },
+    {
+      weight: 2,
+      arbitrary: fc.constantFrom("claimed", "sealed", "finished", "lost", "approved", "revised", "applied"),
+    },
+  ),
+  cancel: fc.nat(60),
+  invocation: mostly("current", "earlier"),
+  binding: mostly("current", "earlier", "made up"),
+  delta: mostly("clean", "refused", "empty"),
+  outcome: mostly("completed", ...Outcome.options),
+  gates: fc.oneof(mostly("green", ...Object.keys(GATE_RUNS)), fc.constant("red")),
+  by: mostly(USER, { kind: "runner", name: "r" }),
+});
+
+function eventFor(task, pick, bindings, step) {
+  const sealed = task.delta?.invocation === task.invocation?.id;
+  const next = task.invocation
+    ? task.phase === "work" && !sealed
+      ? "sealed"
+      : "finished"
+    : ({ approval: "approved", apply: "applied" }[task.waiting_for] ?? "revised");
+  const type = pick.cancel === 30 ? "cancelled" : pick.type === "next" ? next : pick.type;
+  const invocation =
+    pick.invocation === "current" ? (task.invocation?.id ?? "none") : `task-${task.invocations_started - 1}`;
+  const binding =
+    { current: task.binding, earlier: bindings.findLast((other) => other !== task.binding) }[pick.binding] ??
+    sha256("made up");
+  const delta = {
+    invocation,
+    result_tree: OID,
+    worker_delta_hash: sha256(`${step}`),
+    projected_task_patch_hash: sha256(`${step}`),
+    files: pick.delta === "empty" ? [] : [{ path: "a", change: "added", added: 1, removed: 0 }],
+    findings:
+      pick.delta === "refused" ? [{ kind: "protected", severity: "refuse", file: "a", line: null, reason: "" }] : [],
+  };
+  const result = {
+    version: 1,
+    outcome: pick.outcome,
+    message: "",
+    image: "image",
+    agent_version: null,
+    gates: GATE_RUNS[pick.gates],
+  };
+  const fields = {
+    claimed: { invocation, runner: "r" },
+    sealed: { invocation, delta },
+    finished: { invocation, result, failedCall: null },
+    lost: { invocation, reason: "" },
+    approved: { binding, by: pick.by },
+    applied: { binding, by: pick.by },
+    revised: { message: "More", by: pick.by },
+    cancelled: { by: pick.by },
+  };
+  return { type, ...fields[type] };
+}
+
+test("no sequence of events reaches integrate without a clean delta, green gates on it, and an approval of both", () => {
+  const seen = { integrate: 0, gate_failed: 0, revisedThenApplied: 0 };
+  const property = fc.property(fc.array(choice, { minLength: 20, maxLength: 60 }), (picks) => {
+    let { task } = begin(BRIEF);
+    // What really happened, kept apart from what the task says of itself.
+    const truth = { kinds: { "task-1": "worker" }, clean: false, green: null, approved: false, reds: 0 };
+    const bindings = [];
+
+    for (const [step, pick] of picks.entries()) {
+      const event = eventFor(task, pick, bindings, step);
+      const frozen = JSON.stringify(task);
+      const moved = transition(task, event, AT);
+      expect(JSON.stringify(task)).toBe(frozen);
+      if ("refused" in moved) continue;
+      if ("invocation" in event) expect(event.invocation).toBe(task.invocation.id);
+      if (task.applied || task.status === "cancelled") expect(moved.task).toEqual(task);
+      if (task.delta) expect(moved.task.delta).not.toBeNull();
+      task = moved.task;
+
+      for (const effect of moved.effects) if (effect.type === "start") truth.kinds[effect.invocation] = effect.kind;
+      if (event.type === "sealed")
+        Object.assign(truth, { clean: pick.delta === "clean", green: null, approved: false });
+      if (event.type === "revised") Object.assign(truth, { green: null, approved: false, reds: 0 });
+      if (event.type === "finished" && truth.kinds[event.invocation] === "verifier" && pick.outcome === "completed") {
+        expect(truth.clean).toBe(true);
+        if (pick.gates === "green") bindings.push((truth.green = task.binding));
+        if (pick.gates === "red") expect(++truth.reds).toBeLessThanOrEqual(MAX_ATTEMPTS);
+      }
+      if (event.type === "approved") truth.approved = event.binding === truth.green && event.by === USER;
+      if (task.phase === "integrate")
+        expect(truth).toMatchObject({ clean: true, green: expect.any(String), approved: true });
+      if (task.applied) expect(task.phase).toBe("integrate");
+    }
+
+    expect(new Set(bindings).size).toBe(bindings.length);
+    expect(Task.parse(task)).toEqual(task);
+    if (task.applied) expect(new Set(task.phases.map(({ phase }) => phase))).toEqual(new Set(Phase.options));
+    seen.integrate += Number(task.phase === "integrate");
+    seen.gate_failed += Number(
+      task.phases.filter(({ phase, outcome }) => phase === "gate" && outcome === "failed").length >= MAX_ATTEMPTS,
+    );
+    seen.revisedThenApplied += Number(task.applied && task.revisions.length > 0);
+  });
+  fc.assert(property, { seed: 7, numRuns: 1500 });
+  // Otherwise the property would hold for lack of trying.
+  for (const times of Object.values(seen)) expect(times).toBeGreaterThan(30);
+});
+
+test("a task that keeps losing its sandbox ends, having used no attempt", () => {
+  let { task } = begin(BRIEF);
+  while (task.invocation)
+    ({ task } = transition(task, { type: "lost", invocation: task.invocation.id, reason: "its runner restarted" }, AT));
+  expect(task).toMatchObject({
+    status: "sandbox_unavailable",
+    attempt: 1,
+    invocations_started: 4,
+    message: expect.stringContaining("its runner restarted"),
+  });
+});

@@ -1,0 +1,86 @@
+import fs from "node:fs";
+import { join } from "node:path";
+import { afterEach, expect, test, vi } from "vitest";
+import { findCheckout } from "../../git/checkout.js";
+import { takeSnapshot } from "../../git/snapshot.js";
+import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
+import { filesOf, scratchFolder } from "../support/files.js";
+
+afterEach(() => vi.unstubAllEnvs());
+
+function repository(files) {
+  const root = join(scratchFolder(), 'a "quoted": name');
+  writeFiles(root, files);
+  return commitAll(root);
+}
+
+async function snapshotOf(root) {
+  using snapshot = await takeSnapshot(await findCheckout(root));
+  const files = await snapshot.git.records(["ls-tree", "-r", "-z", "--name-only", snapshot.tree]);
+  return { files, heldBack: snapshot.heldBack, a: await snapshot.git.text(["cat-file", "blob", `${snapshot.tree}:a`]) };
+}
+
+test("no hook, filter or monitor runs, and nothing in .git changes", async () => {
+  const root = repository({ a: "old", ".gitattributes": "* filter=spy\n" });
+  const [folder, marker] = [scratchFolder(), "ran"];
+  const spy = join(folder, "post-index-change");
+  fs.writeFileSync(spy, `#!/bin/sh\ntouch ${folder}/${marker}\ncat\n`, { mode: 0o755 });
+  const settings = {
+    "core.hooksPath": folder,
+    "core.fsmonitor": spy,
+    "filter.spy.clean": spy,
+    "filter.spy.required": "true",
+    "core.splitIndex": "true",
+  };
+  for (const [key, value] of Object.entries(settings)) git(root, "config", key, value);
+  writeFiles(root, { a: "new", b: "untracked" });
+  const before = filesOf(root, { withGit: true });
+
+  expect(await snapshotOf(root)).toMatchObject({ files: [".gitattributes", "a", "b"], a: "new" });
+  expect(fs.readdirSync(folder)).not.toContain(marker);
+  expect(filesOf(root, { withGit: true })).toEqual(before);
+});
+
+test("an edit of the same size, in the same second as the commit, is seen", async () => {
+  const root = repository({ a: "old" });
+  const then = new Date(Date.now() - 60_000);
+  fs.utimesSync(join(root, "a"), then, then);
+  git(root, "config", "core.trustctime", "false");
+  git(root, "update-index", "--refresh");
+  fs.writeFileSync(join(root, "a"), "new");
+  for (const path of ["a", ".git/index"]) fs.utimesSync(join(root, path), then, then);
+  expect((await snapshotOf(root)).a).toBe("new");
+});
+
+test("the user's global ignore rules apply, and variables that redirect git do not", async () => {
+  const [root, other, home] = [repository({ a: "mine" }), repository({ a: "other" }), scratchFolder()];
+  writeFiles(home, { config: `[core]\nexcludesFile = ${home}/ignore\n`, ignore: "*.swp\n" });
+  writeFiles(root, { "a.swp": "" });
+  vi.stubEnv("GIT_CONFIG_GLOBAL", join(home, "config"));
+  vi.stubEnv("GIT_DIR", join(other, ".git"));
+  vi.stubEnv("GIT_INDEX_FILE", join(other, ".git/index"));
+  expect(await snapshotOf(root)).toMatchObject({ files: ["a"], a: "mine" });
+});
+
+test("untracked secrets and nested repositories are held back and named; tracked files and templates are not", async () => {
+  const root = repository({ a: "a", "fixtures/test.pem": "tracked" });
+  const secrets = [".env", "api/.env.production", "config/credentials.json", "id_ed25519", "prod.tfvars"];
+  writeFiles(root, {
+    ...Object.fromEntries(secrets.map((name) => [name, "x"])),
+    "scratch.js": `key = "sk-ant-${"a".repeat(40)}"`,
+    ".env.example": "",
+    "src/secrets.ts": "",
+    "vendor/x/f": "",
+  });
+  git(join(root, "vendor/x"), "init", "--quiet");
+  const { files, heldBack } = await snapshotOf(root);
+  expect(files).toEqual([".env.example", "a", "fixtures/test.pem", "src/secrets.ts"]);
+  expect(heldBack.map(({ path }) => path)).toEqual([...secrets, "scratch.js", "vendor/x/"]);
+});
+
+test("a linked worktree has its own snapshot", async () => {
+  const [root, linked] = [repository({ a: "main" }), join(scratchFolder(), "linked")];
+  git(root, "worktree", "add", "--quiet", "--detach", linked);
+  writeFiles(linked, { a: "linked" });
+  expect([(await snapshotOf(root)).a, (await snapshotOf(linked)).a]).toEqual(["main", "linked"]);
+});
