@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { Prose, seconds } from "./fields.js";
+import { Prose, seconds, Version } from "./fields.js";
 import { Command } from "./gate.js";
 
 const Name = z.string().regex(/^\w[\w.-]{0,63}$/, "a name may hold letters, digits, dots, dashes and underscores");
@@ -75,7 +75,7 @@ export type SandboxLimits = z.infer<typeof SandboxLimits>;
 
 export const ServerConfig = z
   .strictObject({
-    version: z.literal(1).default(1),
+    version: Version,
     providers: z.record(Name, ProviderConfig).default({}),
     routes: z.record(Name, RouteConfig).default({}),
     default_worker: Name.optional(),

@@ -1,8 +1,8 @@
-import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { closest, distance } from "fastest-levenshtein";
 import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type Document } from "yaml";
 import type * as z from "zod";
+import { documentText } from "./document-text.js";
 import { codeOf, Failure, messageOf } from "./status.js";
 import { readAtMost } from "./streams.js";
 
@@ -28,7 +28,7 @@ export function parseBytes<T extends z.ZodType>(name: string, bytes: Buffer, sch
   if (bytes.length > MAX_DOCUMENT_BYTES) throw new Failure("needs_context", `${name} is over the limit of 1 MiB.`);
   const lines = new LineCounter();
   const at = (offset: number): string => `${name}, line ${String(lines.linePos(offset).line)}`;
-  const text = decode(name, bytes);
+  const text = documentText(name, bytes);
   const document = parseDocument(text, { lineCounter: lines, prettyErrors: false, merge: true });
 
   const [syntax] = document.errors;
@@ -56,20 +56,6 @@ export function parseBytes<T extends z.ZodType>(name: string, bytes: Buffer, sch
 export function describeIssue({ path, message }: { path: PropertyKey[]; message: string }): string {
   const field = path.map((key) => (typeof key === "number" ? `[${String(key)}]` : `.${String(key)}`)).join("");
   return field ? `${field.replace(/^\./, "")}: ${message}` : message;
-}
-
-function decode(name: string, bytes: Buffer): string {
-  const [first, second] = bytes;
-  const little = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
-  const big = (first === 0xfe && second === 0xff) || first === 0;
-  if (!little && !big && !isUtf8(bytes)) {
-    const line = bytes.toString().split("\ufffd", 1).join().split("\n").length;
-    throw new Failure(
-      "needs_context",
-      `${name}, line ${String(line)}: this is not UTF-8 text. Save the file as UTF-8.`,
-    );
-  }
-  return new TextDecoder(little ? "utf-16le" : big ? "utf-16be" : "utf-8").decode(bytes).replace(/\r\n?/g, "\n");
 }
 
 /** YAML reads these without complaint, but not as their writer meant them. */

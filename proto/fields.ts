@@ -23,6 +23,8 @@ export function seconds(most: number): z.ZodType<number, number | string> {
     );
 }
 
+export const Version = z.preprocess((value) => (value === "1" ? 1 : value), z.literal(1)).default(1);
+
 export const Prose = z
   .string()
   .trim()

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { listOf, RepositoryPath } from "./fields.js";
+import { listOf, RepositoryPath, Version } from "./fields.js";
 import { Gate, GateInput, MAX_GATES } from "./gate.js";
 
 export const POLICY_FILE = ".countersign.yaml";
@@ -7,7 +7,7 @@ export const POLICY_FILE = ".countersign.yaml";
 const unsupported = z.never("is not supported by this release").optional();
 
 export const PolicyFile = z.strictObject({
-  version: z.literal(1).default(1),
+  version: Version,
   gates: listOf(GateInput, MAX_GATES).default([]),
   protect: listOf(RepositoryPath, 1000).default([]),
   image: unsupported,

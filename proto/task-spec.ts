@@ -1,10 +1,10 @@
 import * as z from "zod";
-import { listOf, Prose, RepositoryPath } from "./fields.js";
+import { listOf, Prose, RepositoryPath, Version } from "./fields.js";
 import { Gate, GateInput, MAX_GATES } from "./gate.js";
 
 /** A task as its caller writes it, in a task file or a request. */
 export const TaskInput = z.strictObject({
-  version: z.literal(1).default(1),
+  version: Version,
   goal: Prose,
   plan: Prose.optional(),
   allowed_paths: listOf(RepositoryPath, 1000)

@@ -1,0 +1,27 @@
+import { isUtf8 } from "node:buffer";
+import { Failure } from "./status.js";
+
+/** A file's text, less what saving or pasting did to it. Every line keeps its number. */
+export function documentText(name: string, bytes: Buffer): string {
+  const text = decode(name, bytes)
+    // A Markdown fence around the whole file.
+    .replace(/^(\s*)```\w* *(\n[^]*\n)```\s*$/, "$1$2")
+    // No-break spaces from a web page, in the indentation or after a key.
+    .replace(/^[ \u00a0]*(-[ \u00a0]+)?("?[\w.-]+"?:[ \u00a0]+)?/gm, (start) => start.replaceAll("\u00a0", " "));
+  const json = /^\s*[{[]/.test(text.replace(/^[ \t]*\/\/.*/gm, ""));
+  return json ? text.replace(/^[ \t]*\/\/.*/gm, "") : text;
+}
+
+function decode(name: string, bytes: Buffer): string {
+  const [first, second] = bytes;
+  const little = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
+  const big = (first === 0xfe && second === 0xff) || first === 0;
+  if (!little && !big && !isUtf8(bytes)) {
+    const line = bytes.toString().split("\ufffd", 1).join().split("\n").length;
+    throw new Failure(
+      "needs_context",
+      `${name}, line ${String(line)}: this is not UTF-8 text. Save the file as UTF-8.`,
+    );
+  }
+  return new TextDecoder(little ? "utf-16le" : big ? "utf-16be" : "utf-8").decode(bytes).replace(/\r\n?/g, "\n");
+}
