@@ -9,7 +9,8 @@ import { homePath, variable } from "./home.js";
 export interface LoadedConfig {
   config: ServerConfig;
   path: string;
-  /** The variables on which it depends. */
+  /** The variables that hold its keys, and the others on which it depends. */
+  keys: string[];
   variables: string[];
 }
 
@@ -23,7 +24,7 @@ export async function loadConfig(flag: string | undefined): Promise<LoadedConfig
     provider.key_file &&= resolve(dirname(path), provider.key_file.replace(/^~(?=\/)/, homedir()));
   }
   const keys = Object.values(config.providers).flatMap(({ key_env }) => key_env ?? []);
-  return { config, path, variables: [...keys, ...(bare ? ["ANTHROPIC_BASE_URL"] : [])] };
+  return { config, path, keys, variables: bare ? ["ANTHROPIC_BASE_URL"] : [] };
 }
 
 function defaultRoute(): Pick<ServerConfig, "providers" | "routes"> {

@@ -102,5 +102,7 @@ export function whatChanged(server: ServerFile, configFlag: string | undefined):
   if (!server.background) return undefined;
   if (server.settings !== settingsHash(configFlag)) return "the configuration or the release";
   const now = Object.entries(variableHashes(Object.keys(server.variables)));
-  return now.find(([name, hash]) => hash !== server.variables[name] && (hash !== null || name === "DOCKER_HOST"))?.[0];
+  return now.find(
+    ([name, hash]) => hash !== server.variables[name] && (hash !== null || !server.keys.includes(name)),
+  )?.[0];
 }

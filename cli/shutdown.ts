@@ -11,6 +11,11 @@ export function stopOnSignals(): AbortController {
   return stop;
 }
 
+/** For after the clean-up: a call to an engine that never answers would keep the process alive. */
+export function exitSoon(): void {
+  setTimeout(() => process.exit(), 1000).unref();
+}
+
 export async function whenAborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await once(signal, "abort");
 }

@@ -1,7 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { setImmediate as tick } from "node:timers/promises";
 import type { Bus } from "../proto/bus/bus.js";
 import type { ServerConfig } from "../proto/config.js";
 import { codeOf, Failure } from "../proto/status.js";
@@ -66,8 +65,6 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     async stop() {
       stopping.abort();
       await sweeping;
-      // Lets event streams say that the server is stopping before their connections close.
-      await tick();
       await api.close();
       await database.close();
     },

@@ -1,5 +1,6 @@
 import fs, { type Stats } from "node:fs";
 import { posix } from "node:path";
+import { sha256 } from "../proto/hash.js";
 import type { RawPath } from "../proto/path.js";
 
 // Reads and writes single files of a checkout, by their exact bytes, and never through a symbolic link.
@@ -17,8 +18,6 @@ export interface Write {
   /** Null deletes. */
   file: DiskFile | null;
 }
-
-const TEMPORARY_NAME = ".countersign-partial";
 
 export function locate(root: string, path: RawPath): Buffer {
   return Buffer.concat([Buffer.from(`${root}/`), Buffer.from(path, "latin1")]);
@@ -80,8 +79,9 @@ function isFile(root: string, path: RawPath): boolean {
   return found?.path === path && found.stats !== undefined;
 }
 
+/** Named for its file, so that a rollback can find it. */
 function temporaryFor(path: RawPath): RawPath {
-  return posix.join(posix.dirname(path), TEMPORARY_NAME);
+  return posix.join(posix.dirname(path), `.countersign-${sha256(path).slice(0, 16)}`);
 }
 
 function write(root: string, path: RawPath, { link, mode, content }: DiskFile): void {

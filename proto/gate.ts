@@ -46,8 +46,22 @@ export const GateInput = z.preprocess(
   }),
 );
 
+function shellCommand(argv: string[]): string | undefined {
+  return argv.length === 3 && argv[0] === "sh" && argv[1] === "-c" ? argv[2] : undefined;
+}
+
+/** The program that the image must have for this gate to pass, where that can be told without running it. */
+export function requiredProgram({ argv }: Gate): string | undefined {
+  const command = shellCommand(argv);
+  const firstWord = /^(?:(?!PATH=)\w+=[\w.,:/-]* +)*([\w.+/-]+) +[^( ]/;
+  const program =
+    command === undefined ? argv[0] : /\|\||[;\n]/.test(command) ? undefined : firstWord.exec(command)?.[1];
+  // One inside the repository may be the very thing that the worker is to write.
+  return program?.includes("/") && !program.startsWith("/") ? undefined : program;
+}
+
 export function describeGate({ argv, cwd }: Gate): string {
-  const command = argv.length === 3 && argv[0] === "sh" && argv[1] === "-c" ? String(argv[2]) : join(argv);
+  const command = shellCommand(argv) ?? join(argv);
   return cwd === "." ? command : `${command} (in ${cwd})`;
 }
 

@@ -13,5 +13,7 @@ export const ServerFile = z.object({
   settings: z.string(),
   /** A hash of each variable that it read, or null for one that was not set. */
   variables: z.record(z.string(), z.string().nullable()),
+  /** Those of the variables that hold provider keys. */
+  keys: z.array(z.string()),
 });
 export type ServerFile = z.infer<typeof ServerFile>;

@@ -3,7 +3,7 @@ import { Route } from "./config.js";
 import { DeltaSummary, FileSummary, Finding } from "./delta.js";
 import { Actor, Approval, Mode } from "./evidence.js";
 import { Gate, GateRecord } from "./gate.js";
-import { Sha256 } from "./hash.js";
+import { Oid, Sha256 } from "./hash.js";
 import { Policy } from "./policy.js";
 import { Snapshot } from "./snapshot.js";
 import { STATUSES } from "./status.js";
@@ -63,6 +63,8 @@ export const Task = Brief.extend({
   waiting_for: WaitingFor.nullable(),
   /** The one invocation whose reports count. */
   invocation: z.object({ id: z.string(), claimed: z.boolean() }).nullable(),
+  /** What the latest invocation's workspace holds at its start. */
+  start_tree: Oid,
   invocations_started: z.int(),
   /** Sandboxes lost in a row through no fault of the worker. */
   losses: z.int(),

@@ -1,4 +1,5 @@
-import type { InvocationResult, Manifest } from "../proto/invocation.js";
+import { requiredProgram } from "../proto/gate.js";
+import type { InvocationResult, Manifest, Outcome } from "../proto/invocation.js";
 import { Failure, messageOf } from "../proto/status.js";
 import { clip, listSome } from "../proto/text.js";
 import type { Layers } from "./environments/layers.js";
@@ -38,16 +39,16 @@ export async function invoke(host: Host, lease: Lease): Promise<InvocationResult
     );
     result.image = image;
     if (manifest.kind === "worker") result.agent_version = host.image.agentVersion(manifest.route.agent);
-    return { ...result, ...(await inSandbox(host, manifest, image, lease)) };
+    return { ...result, ...(await untilAborted(inSandbox(host, manifest, image, lease), lease.signal)) };
   } catch (error) {
-    const outcome =
-      error instanceof Stop
-        ? error.outcome
-        : error instanceof Failure && error.status !== "transport_error"
-          ? "sandbox_unavailable"
-          : "sandbox_lost";
-    return { ...result, outcome, message: clip(messageOf(error), 4000) };
+    return { ...result, outcome: outcomeOf(error), message: clip(messageOf(error), 4000) };
   }
+}
+
+/** A failure that has no name of its own may be passing, so the sandbox counts as lost and is tried again. */
+function outcomeOf(error: unknown): Outcome {
+  if (error instanceof Stop) return error.outcome;
+  return error instanceof Failure && error.status !== "transport_error" ? "sandbox_unavailable" : "sandbox_lost";
 }
 
 async function inSandbox(
@@ -59,12 +60,8 @@ async function inSandbox(
   const { image, pack } = await layers.find(workerImage, manifest, lease);
   const sandbox = await sandboxes.take(image, manifest);
   sandbox.tieTo(lease.signal);
-  if (manifest.kind === "worker") sandboxes.startSpare(image, manifest, lease.signal);
   try {
-    // A program inside the repository may be the very thing that the worker is to write.
-    const programs = manifest.gates.flatMap(({ argv: [program = ""] }) =>
-      program.lastIndexOf("/") < 0 || program.startsWith("/") ? program : [],
-    );
+    const programs = manifest.gates.flatMap((gate) => requiredProgram(gate) ?? []);
     const [{ fingerprint, missing }] = await Promise.all([
       checkOut(sandbox, { snapshot: manifest.snapshot.tree, tree: manifest.tree, pack, programs }),
       sandbox.ready(),
@@ -72,6 +69,7 @@ async function inSandbox(
     if (manifest.kind === "verifier") return { gates: await verify(sandbox, manifest, fingerprint, lease.log) };
     if (missing.length > 0)
       throw new Stop("gate_missing", `A gate's program is not in the sandbox: ${listSome([...new Set(missing)])}.`);
+    sandboxes.startSpare(image, manifest, lease.signal);
     return await work(sandbox, manifest, lease, spoolFolder);
   } finally {
     void sandbox.destroy();

@@ -11,11 +11,12 @@ import { Layers } from "./environments/layers.js";
 import { WorkerImage } from "./environments/worker-image.js";
 import { invoke, type Host } from "./invocation.js";
 import { Lease } from "./lease.js";
-import { Engine } from "./sandbox/engine.js";
+import { Engine, engineArchitecture } from "./sandbox/engine.js";
 import { Sandboxes } from "./sandbox/sandboxes.js";
-import { untilAborted } from "./signals.js";
+import { retry, untilAborted } from "./signals.js";
 
 const REAP_MS = 30_000;
+const GOODBYE_MS = 3000;
 
 export interface RunnerOptions {
   /** The runner's own folder. The caller holds its lock. */
@@ -25,12 +26,22 @@ export interface RunnerOptions {
   endpoint: Endpoint;
   /** Aborting it removes the runner's sandboxes. Their work is queued again. */
   stopping: AbortSignal;
+  /** True when other runners could take the work, so that this one should claim none while its engine is down. */
+  shared?: boolean;
   /** Called once the control plane has accepted the runner. */
   onReady?: () => void;
 }
 
 /** Claims and runs invocations until it is stopped. Rejects if the control plane refuses it. */
-export async function runRunner({ folder, settings, bus, endpoint, stopping, onReady }: RunnerOptions): Promise<void> {
+export async function runRunner({
+  folder,
+  settings,
+  bus,
+  endpoint,
+  stopping,
+  shared,
+  onReady,
+}: RunnerOptions): Promise<void> {
   setMaxListeners(0, stopping);
   const spoolFolder = join(folder, "spool");
   rmSync(spoolFolder, { recursive: true, force: true });
@@ -56,6 +67,15 @@ export async function runRunner({ folder, settings, bus, endpoint, stopping, onR
     for (;;) {
       if (running.size >= settings.slots) await Promise.race(running);
       await untilAborted(bus.nextAnnouncement(stopping), stopping);
+      if (shared)
+        await untilAborted(
+          retry(
+            stopping,
+            () => true,
+            () => engineArchitecture(engine.docker),
+          ),
+          stopping,
+        );
       const id = randomUUID();
       const reply = await plane.ask({ type: "claim", lease: id, ...holder }, stopping);
       if (reply.type !== "claimed") continue;
@@ -68,6 +88,8 @@ export async function runRunner({ folder, settings, bus, endpoint, stopping, onR
     clearInterval(reaper);
     await Promise.all(running);
     await engine.destroyAll();
+    // If this is not heard, the leases expire.
+    await plane.ask({ type: "goodbye", ...holder }, AbortSignal.timeout(GOODBYE_MS)).catch(() => undefined);
   }
 }
 

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { Route } from "../proto/config.js";
 import { MAX_CHANGED_FILES } from "../proto/delta.js";
 import { QUESTION_MARKER, type InvocationResult, type WorkerManifest } from "../proto/invocation.js";
+import { messageOf } from "../proto/status.js";
 import { clip, plain } from "../proto/text.js";
 import type { Agent } from "./agents/agent.js";
 import { claudeCode } from "./agents/claude-code.js";
@@ -12,12 +13,14 @@ import type { Lease } from "./lease.js";
 import { relayModelCalls } from "./model-calls.js";
 import { asText } from "./output.js";
 import { Stop, type Sandbox } from "./sandbox/sandbox.js";
+import { retry } from "./signals.js";
 import { capture, inWorkspace, WORKLOAD_ENV } from "./workspace.js";
 
 const AGENTS: Record<Route["agent"], Agent> = { "claude-code": claudeCode, command };
 
 /** How long an agent that has reported gets to exit. */
 const EXIT_GRACE_MS = 2000;
+const CAPTURE_TRIES = 4;
 const QUESTION = new RegExp(`^[ *_\`>#]*${QUESTION_MARKER}[*_\`]*\\s*(\\S.*)`, "ms");
 
 type Ending = Pick<InvocationResult, "outcome" | "message">;
@@ -32,19 +35,18 @@ export async function work(
   const ending = await runAgent(sandbox, manifest, lease);
   const file = join(spoolFolder, randomUUID());
   try {
-    const listingBytes = MAX_CHANGED_FILES * 1024;
-    const warnings = await capture(
-      sandbox,
-      manifest.snapshot.tree,
-      file,
-      manifest.limits.delta_mb * 2 ** 20 + listingBytes,
-    );
+    const maxBytes = manifest.limits.delta_mb * 2 ** 20 + MAX_CHANGED_FILES * 1024;
+    // At a limit, the first try can fail while the processes that it killed are still going away.
+    let tries = 0;
+    const again = (): boolean => ++tries < CAPTURE_TRIES;
+    const warnings = await retry(lease.signal, again, () => capture(sandbox, manifest, file, maxBytes));
     void sandbox.destroy();
     if (warnings) lease.log.add("note", warnings);
     await lease.uploadCapture(file);
   } catch (error) {
-    // The first failure is the one to report.
     if (ending.outcome === "completed" || ending.outcome === "question") throw error;
+    // The first failure is still the one to report.
+    lease.log.add("note", `This attempt's changes could not be kept: ${messageOf(error)}`);
   } finally {
     await rm(file, { force: true });
   }

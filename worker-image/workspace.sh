@@ -6,7 +6,7 @@ shift
 
 exists() {
   case $1 in
-    */*) [ -f "$1" ] && [ -x "$1" ] ;;
+    */*) [ -e "$1" ] ;;
     *) (IFS=:; for folder in $PATH; do [ -f "$folder/$1" ] && [ -x "$folder/$1" ] && exit 0; done; exit 1) ;;
   esac
 }
@@ -20,7 +20,7 @@ missing() {
 if [ "$action" = run ]; then
   cd "/workspace/$1" 2>/dev/null || missing "there is no folder $1"
   shift
-  exists "$1" || missing "the program $1 is not in the sandbox, or is not executable"
+  exists "$1" || missing "the program $1 is not in the sandbox"
   exec "$@"
 fi
 
@@ -47,7 +47,7 @@ case $action in
       git -c user.name=Countersign -c user.email=snapshot@countersign.invalid commit-tree -m Snapshot "$1" >.git/refs/heads/main
     fingerprint "$GIT_INDEX_FILE"
     shift 2
-    for program; do exists "$program" || echo "$program"; done
+    for program; do command -v -- "$program" >/dev/null || echo "$program"; done
     ;;
 
   # refresh: files get new inodes when they become an image layer, and git would read every one of them again.
@@ -56,12 +56,19 @@ case $action in
     git update-index -q --refresh
     ;;
 
-  # capture SNAPSHOT: ends the worker's processes, and prints how the workspace differs from SNAPSHOT.
+  # capture SNAPSHOT TREE: ends the worker's processes, and prints how the workspace, which began as TREE, differs
+  # from SNAPSHOT.
   capture)
     kill -9 -1 2>/dev/null || true
     chmod u+rwx /workspace $state
     cd /workspace
     rm -f "$GIT_INDEX_FILE.lock"
+    # A file that an earlier attempt deleted is tracked again, or .gitignore could hide that it has been put back.
+    [ "$1" = "$2" ] || git diff-index --cached --raw --diff-filter=D "$1" |
+      sed -E 's/^:([0-7]+) [0-7]+ ([0-9a-f]+) [0-9a-f]+ D/\1 \2/' | git update-index --index-info
+    # Git does not look inside a submodule's folder. Without its entry, files written there are seen, and refused.
+    [ ! -f .gitmodules ] || git ls-files -z --stage | grep -z '^160000' | cut -z -f 2- | xargs -0 -r sh -c \
+      'for module; do [ -z "$(ls -A "./$module" 2>/dev/null)" ] || git update-index --force-remove -- "$module"; done' sh
     cp -p "$GIT_INDEX_FILE" $state/before
     if ! git add --all 2>$state/warnings || [ -s $state/warnings ]; then
       # Git passes over unreadable folders and nested repositories. Their files are the worker's work too.

@@ -25,11 +25,9 @@ export async function apply(prefix: string, options: Options): Promise<Report> {
   const client = await connect(options);
   const delivery = await client.get(taskPath(prefix, "/delivery"), Delivery);
   const id = delivery.evidence.task;
-  if (!delivery.applied) {
-    createHome();
-    const journals = new Journals(homePath());
-    await journals.exclusively(checkout.root, () => write(client, checkout, journals, delivery));
-  }
+  createHome();
+  const journals = new Journals(homePath());
+  await journals.exclusively(checkout.root, () => write(client, checkout, journals, delivery));
   try {
     return taskReport(await client.post(taskPath(id, "/applied"), { binding: delivery.approval.binding }, TaskView));
   } catch (error) {
@@ -64,9 +62,9 @@ async function write(client: Client, checkout: Checkout, journals: Journals, del
     );
 
   const moved = current.tree === snapshot.tree ? [] : await movedPaths(client, id, current);
-  // An earlier apply may have written everything and then failed to say so.
+  // This may be a repeat, or an earlier apply may have written everything and then failed to say so.
   const own = new Set(delta.changes.map(({ path }) => path));
-  if (moved.every((path) => own.has(path)) && isApplied(root, delta.changes)) return;
+  if ((delivery.applied || moved.every((path) => own.has(path))) && isApplied(root, delta.changes)) return;
   if (moved.length > 0) {
     const what = `the checkout has moved since the snapshot, so the gates never saw it. Changed: ${listSome(moved)}`;
     throw refuse(what, moved, `put those back and repeat countersign apply ${id}, or run the task again`);

@@ -8,7 +8,7 @@ import { loadConfig } from "../config.js";
 import { remoteEndpoint } from "../connect.js";
 import { createHome, homePath, variable } from "../home.js";
 import { ok, print, tell, type Options, type Report } from "../output.js";
-import { stopOnSignals } from "../shutdown.js";
+import { exitSoon, stopOnSignals } from "../shutdown.js";
 
 export async function image(options: Options): Promise<Report> {
   const { config } = await loadConfig(options.config);
@@ -43,10 +43,19 @@ export async function runner(options: Options & { slots?: number }): Promise<und
   };
   try {
     tell("Waiting for the control plane.");
-    await runRunner({ folder: homePath("runner"), settings, bus, endpoint, stopping: stopOnSignals().signal, onReady });
+    await runRunner({
+      folder: homePath("runner"),
+      settings,
+      bus,
+      endpoint,
+      stopping: stopOnSignals().signal,
+      shared: true,
+      onReady,
+    });
     return undefined;
   } finally {
     await bus.close();
     lock.release();
+    exitSoon();
   }
 }

@@ -9,7 +9,7 @@ import { loadConfig } from "../config.js";
 import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
 import { SERVER_FILE, serverLock, settingsHash, TOKEN_FILE, variableHashes } from "../local-server.js";
 import { ok, print, type Options } from "../output.js";
-import { stopOnSignals, whenAborted } from "../shutdown.js";
+import { exitSoon, stopOnSignals, whenAborted } from "../shutdown.js";
 
 export interface ServeOptions extends Options {
   host: string;
@@ -36,6 +36,7 @@ export async function serve(options: ServeOptions): Promise<undefined> {
   } finally {
     await bus?.close();
     lock.release();
+    exitSoon();
   }
 }
 
@@ -47,7 +48,7 @@ async function connectNats(url: string): Promise<Bus> {
 
 async function serveUntilStopped(options: ServeOptions, lock: Lock, bus: Bus): Promise<void> {
   const settings = settingsHash(options.config);
-  const { config, path: configPath, variables } = await loadConfig(options.config);
+  const { config, path: configPath, keys, variables } = await loadConfig(options.config);
   const stop = stopOnSignals();
   const { host, port, background = false } = options;
   const databaseUrl = variable("COUNTERSIGN_DATABASE_URL");
@@ -88,7 +89,8 @@ async function serveUntilStopped(options: ServeOptions, lock: Lock, bus: Bus): P
       lock: lock.name,
       background,
       settings,
-      variables: variableHashes([...variables, "DOCKER_HOST"]),
+      keys,
+      variables: variableHashes([...keys, ...variables, "DOCKER_HOST"]),
     };
     writeHomeFile(SERVER_FILE, JSON.stringify(file));
     print(

@@ -5,9 +5,8 @@ import { POLICY_FILE } from "../../proto/policy.js";
 import type { Brief } from "../../proto/task.js";
 
 export function audit({ spec, policy }: Pick<Brief, "spec" | "policy">, changes: Change[]): Finding[] {
-  const allowed = pathMatcher(spec.allowed_paths, { ignoreCase: false });
-  // On macOS and Windows a name in another case is the same file.
-  const isProtected = pathMatcher([POLICY_FILE, ...policy.protect], { ignoreCase: true });
+  const allowed = pathMatcher(spec.allowed_paths, { broad: false });
+  const isProtected = pathMatcher([POLICY_FILE, ...policy.protect], { broad: true });
   return changes.flatMap(({ path: file }): Finding[] => {
     const refusal = { severity: "refuse", file, line: null } as const;
     if (isProtected(file)) return [{ ...refusal, kind: "protected", reason: `is protected (see ${POLICY_FILE})` }];
@@ -15,14 +14,20 @@ export function audit({ spec, policy }: Pick<Brief, "spec" | "policy">, changes:
   });
 }
 
-/** Each pattern is taken as a file, as a folder, and as a glob, since names like `app/[id]` are all three. */
-export function pathMatcher(patterns: string[], { ignoreCase }: { ignoreCase: boolean }): (path: string) => boolean {
-  const fold = (text: string): string => (ignoreCase ? text.toLowerCase() : text).normalize("NFC");
+/**
+ * Each pattern is taken as a file, as a folder, and as a glob, since names like `app/[id]` are all three.
+ * A `broad` match is for protections, which err the other way: it ignores case, as macOS and Windows do, and a
+ * pattern such as `test/*` covers the folders that it matches.
+ */
+export function pathMatcher(patterns: string[], { broad }: { broad: boolean }): (path: string) => boolean {
+  const fold = (text: string): string => (broad ? text.toLowerCase() : text).normalize("NFC");
   const matchers = patterns.map(fold).map((pattern) => {
     const literal = pattern.replace(/\/$/, "");
+    const namesFolders = broad || !/[*?][^/]*$/.test(pattern);
     // picomatch would read these as a regular expression's groups and quotes.
-    const escaped = (pattern.endsWith("/") ? `${pattern}**` : pattern).replace(/[()|+"^$]/g, "\\$&");
-    const glob = picomatch(escaped, {
+    const escaped = literal.replace(/[()|+"^$]/g, "\\$&");
+    const globs = [...(literal === pattern ? [escaped] : []), ...(namesFolders ? [`${escaped}/**/*`] : [])];
+    const glob = picomatch(globs, {
       dot: true,
       noextglob: true,
       nonegate: true,

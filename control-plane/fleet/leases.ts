@@ -8,6 +8,8 @@ import type { Db } from "../prisma/database.js";
 import type { Services } from "../services.js";
 import { changeTask, transact, type TaskRow, type TaskTransaction } from "../tasks/transaction.js";
 
+const CLAIM_LOCKS = 1;
+
 /** A runner's right to speak for one invocation. It ends when the task moves on, whatever the runner believes. */
 export interface Lease {
   id: string;
@@ -30,15 +32,20 @@ export async function claim(
   lease: Lease,
   holder: { instance: string; boot: string },
 ): Promise<string | undefined> {
-  const earlier = await services.db.invocation.findFirst({
-    where: { lease: lease.id, runnerId: lease.runner.id },
-    select: { id: true },
-  });
-  if (earlier) return earlier.id;
-  return transact(
+  let earlier: string | undefined;
+  const claimed = await transact(
     services,
-    (tx) => tx.$queryRaw<TaskRow[]>`
-      SELECT document, instructions FROM task WHERE state = 'queued' ORDER BY created_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED`,
+    async (tx) => {
+      // A repeat can arrive while its first copy is still committing.
+      await tx.$executeRaw`SELECT pg_advisory_xact_lock(${CLAIM_LOCKS}, hashtext(${lease.id}))`;
+      earlier = (
+        await tx.invocation.findFirst({ where: { lease: lease.id, runnerId: lease.runner.id }, select: { id: true } })
+      )?.id;
+      if (earlier) return [];
+      return tx.$queryRaw<TaskRow[]>`
+        SELECT document, instructions FROM task WHERE state = 'queued'
+        ORDER BY created_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED`;
+    },
     async (change) => {
       const invocation = change.task.invocation?.id ?? "";
       await change.dispatch({ type: "claimed", invocation, runner: lease.runner.name });
@@ -57,6 +64,7 @@ export async function claim(
       return invocation;
     },
   );
+  return earlier ?? claimed;
 }
 
 /** By the database's clock, which every replica shares. */
@@ -103,11 +111,11 @@ export async function withLease<T>(
 export async function takeBack(
   services: Services,
   invocations: { id: string; taskId: string }[],
-  reason: string,
+  why: { type: "lost"; reason: string } | { type: "released" },
 ): Promise<void> {
   for (const { id, taskId } of invocations) {
     await changeTask(services, taskId, async (change) => {
-      if (change.task.invocation?.id === id) await change.dispatch({ type: "lost", invocation: id, reason });
+      if (change.task.invocation?.id === id) await change.dispatch({ ...why, invocation: id });
     });
   }
 }

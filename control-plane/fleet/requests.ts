@@ -38,18 +38,12 @@ export function answerRunners(services: Services): RequestHandler {
 }
 
 async function answer(services: Services, runner: Principal, request: RunnerRequest): Promise<RunnerReply> {
-  if (request.type === "hello") {
-    const where = {
-      state: "leased",
-      runnerId: runner.id,
-      runnerInstance: request.instance,
-      runnerBoot: { not: request.boot },
-    };
-    await takeBack(
-      services,
-      await services.db.invocation.findMany({ where, select: { id: true, taskId: true } }),
-      "its runner restarted",
-    );
+  if (request.type === "hello" || request.type === "goodbye") {
+    const restarted = request.type === "hello";
+    const runnerBoot = restarted ? { not: request.boot } : request.boot;
+    const where = { state: "leased", runnerId: runner.id, runnerInstance: request.instance, runnerBoot };
+    const held = await services.db.invocation.findMany({ where, select: { id: true, taskId: true } });
+    await takeBack(services, held, restarted ? { type: "lost", reason: "its runner restarted" } : { type: "released" });
     return OK;
   }
   const lease = { id: request.lease, runner };

@@ -16,7 +16,7 @@ export async function sweepUntilStopped(services: Services): Promise<void> {
       if (Date.now() >= graceUntil) {
         const expired = await db.$queryRaw<{ id: string; taskId: string }[]>`
           SELECT id, task_id AS "taskId" FROM invocation WHERE state = 'leased' AND lease_expires_at < now() LIMIT ${BATCH}`;
-        await takeBack(services, expired, "its runner stopped answering");
+        await takeBack(services, expired, { type: "lost", reason: "its runner stopped answering" });
       }
       const queued = await db.invocation.findMany({
         where: { state: "queued" },

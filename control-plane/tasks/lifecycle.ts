@@ -16,6 +16,7 @@ export type Event =
   | { type: "sealed"; invocation: string; delta: DeltaSummary }
   | { type: "finished"; invocation: string; result: InvocationResult; failedCall: Ending | null }
   | { type: "lost"; invocation: string; reason: string }
+  | { type: "released"; invocation: string }
   | { type: "approved"; binding: string; by: Actor }
   | { type: "revised"; message: string; by: Actor }
   | { type: "applied"; binding: string; by: Actor }
@@ -38,9 +39,26 @@ export function begin(brief: Brief): Step {
   const at = brief.created_at;
   const task: Task = {
     ...brief,
-    ...{ version: 1, status: "ok", message: "", phase: "resolve", phase_started_at: at, phases: [], waiting_for: null },
-    ...{ invocation: null, invocations_started: 0, losses: 0, attempt: 1, revisions: [], question: null },
-    ...{ worker_summary: null, delta: null, verification: null, binding: null, approval: null, applied: false },
+    version: 1,
+    status: "ok",
+    message: "",
+    phase: "resolve",
+    phase_started_at: at,
+    phases: [],
+    waiting_for: null,
+    invocation: null,
+    start_tree: brief.snapshot.tree,
+    invocations_started: 0,
+    losses: 0,
+    attempt: 1,
+    revisions: [],
+    question: null,
+    worker_summary: null,
+    delta: null,
+    verification: null,
+    binding: null,
+    approval: null,
+    applied: false,
   };
   return new Move(task, at)
     .leave("passed", "preflight")
@@ -65,6 +83,9 @@ export function transition(task: Task, event: Event, at: string): Transition {
       if (task.phase !== "work" || task.delta?.invocation === event.invocation)
         return { refused: explain.STALE_REPORT };
       return move.set({ delta: { ...event.delta, invocation: event.invocation } }).stay();
+
+    case "released":
+      return move.revoke().start();
 
     case "lost":
       move.revoke();
@@ -117,10 +138,10 @@ type Finished = Extract<Event, { type: "finished" }>;
 function afterWork(move: Move, { invocation, result, failedCall }: Finished): Step {
   const { task } = move;
   const delta = task.delta?.invocation === invocation ? task.delta : null;
-  const worked = result.outcome === "completed" && Boolean(delta?.files.length);
+  const changedNothing = !delta || delta.result_tree === task.start_tree;
 
   // Agents exit 0 on some provider failures, so the gateway's record outranks theirs.
-  const blameProvider = result.outcome === "agent_failed" || (result.outcome === "completed" && !worked);
+  const blameProvider = result.outcome === "agent_failed" || (result.outcome === "completed" && changedNothing);
   if (failedCall && (blameProvider || failedCall.status === "budget_exceeded"))
     return move.end(explain.withNextStep(task, failedCall));
   if (result.outcome === "question")
@@ -131,7 +152,7 @@ function afterWork(move: Move, { invocation, result, failedCall }: Finished): St
   move.set({ worker_summary: result.message || null }).leave("passed", "audit");
   const refusals = delta.findings.filter(({ severity }) => severity === "refuse");
   if (refusals.length > 0) return move.end(explain.refusedPaths(task, refusals));
-  if (!worked) return move.end(explain.emptyDelta(task, result.message));
+  if (delta.files.length === 0) return move.end(explain.emptyDelta(task, result.message));
   return move.leave("passed", "gate").start();
 }
 
@@ -221,7 +242,8 @@ class Move {
     const number = this.task.invocations_started + 1;
     const id = `${this.task.id}-${String(number)}`;
     this.effects.push({ type: "start", invocation: id, kind: this.task.phase === "work" ? "worker" : "verifier" });
-    this.set({ invocation: { id, claimed: false }, invocations_started: number });
+    const start_tree = this.task.delta?.result_tree ?? this.task.snapshot.tree;
+    this.set({ invocation: { id, claimed: false }, start_tree, invocations_started: number });
     return this.set({ status: "ok", waiting_for: null, message: explain.QUEUED }).stay();
   }
 

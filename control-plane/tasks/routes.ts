@@ -1,3 +1,5 @@
+import { once, setMaxListeners } from "node:events";
+import type { ServerResponse } from "node:http";
 import { Readable } from "node:stream";
 import * as z from "zod";
 import { BindingRequest, ReviseRequest, SubmitRequest, TaskDetail, TaskList } from "../../proto/api.js";
@@ -12,6 +14,8 @@ import { detailTask, listTasks, resolveTaskId, viewTask } from "./queries.js";
 import { submit } from "./submit.js";
 import { changeTask, type TaskTransaction } from "./transaction.js";
 
+const FAREWELL_MS = 3000;
+
 export const TaskParams = z.object({ id: z.string().describe("A task's id, or any unambiguous start of it") });
 
 export function taskRoutes(api: Api, services: Services): void {
@@ -19,6 +23,14 @@ export function taskRoutes(api: Api, services: Services): void {
   const config = { access: "caller" } as const;
   const params = TaskParams;
   const response = { 200: TaskView };
+
+  // Each stream says that the server is stopping, so that a command which follows a task does not start it again.
+  const streams = new Set<ServerResponse>();
+  api.addHook("preClose", async () => {
+    const signal = AbortSignal.timeout(FAREWELL_MS);
+    setMaxListeners(0, signal);
+    await Promise.allSettled([...streams].map((stream) => once(stream, "close", { signal })));
+  });
 
   async function decide(prefix: string, event: Event, check?: (change: TaskTransaction) => unknown): Promise<TaskView> {
     const id = await resolveTaskId(db, prefix);
@@ -72,6 +84,7 @@ export function taskRoutes(api: Api, services: Services): void {
       },
     },
     async ({ params: { id }, query }, reply) => {
+      streams.add(reply.raw.once("close", () => streams.delete(reply.raw)));
       const events = Readable.from(liveEvents(services, await resolveTaskId(db, id), query), { highWaterMark: 1 });
       return reply
         .type("text/event-stream")

@@ -68,13 +68,12 @@ export class TaskTransaction {
 
   private manifest(id: string, kind: Manifest["kind"]): Manifest {
     const { task } = this;
-    const tree = task.delta?.result_tree ?? task.snapshot.tree;
     const inputs = {
       version: 1 as const,
       id,
       task: task.id,
       snapshot: task.snapshot,
-      tree,
+      tree: task.start_tree,
       gates: task.spec.gates,
       limits: this.services.config.sandbox,
     };

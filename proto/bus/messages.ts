@@ -7,6 +7,8 @@ const Id = z.string().regex(/^[\w-]{1,100}$/);
 export const RunnerRequest = z.discriminatedUnion("type", [
   /** The runner has just started, so whatever an earlier `boot` of it held is lost. */
   z.object({ type: z.literal("hello"), instance: Id, boot: Id }),
+  /** The runner is stopping in good order, and hands back all that it holds. */
+  z.object({ type: z.literal("goodbye"), instance: Id, boot: Id }),
   /** The runner picks the lease's id, so that a repeated claim returns the same invocation. */
   z.object({ type: z.literal("claim"), instance: Id, boot: Id, lease: Id }),
   z.object({ type: z.literal("heartbeat"), lease: Id }),

@@ -5,6 +5,7 @@ import { readAtMost, type Bytes } from "../../proto/streams.js";
 import type { Lease } from "../lease.js";
 import type { DockerSandbox } from "../sandbox/docker-sandbox.js";
 import type { Engine } from "../sandbox/engine.js";
+import { answered } from "../sandbox/patience.js";
 import { checkOut, refreshIndex } from "../workspace.js";
 
 const LABELS = {
@@ -56,7 +57,9 @@ export class Layers {
 
   /** Only an ancestor will do: a layer's objects stay readable, and another branch's are none of this task's business. */
   private async nearest(family: string, lineage: string[]): Promise<Layer | undefined> {
-    const images = await this.engine.docker.listImages({ filters: { label: [`${LABELS.family}=${family}`] } });
+    const images = await answered(
+      this.engine.docker.listImages({ filters: { label: [`${LABELS.family}=${family}`] } }),
+    );
     for (const tree of lineage) {
       const image = images.find(({ Labels }) => Labels[LABELS.tree] === tree);
       if (image) return { image: image.Id, tree };

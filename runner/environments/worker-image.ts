@@ -9,6 +9,7 @@ import { canonicalJson, sha256 } from "../../proto/hash.js";
 import { packagePath } from "../../proto/package.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { engineArchitecture, isNotFound } from "../sandbox/engine.js";
+import { answered } from "../sandbox/patience.js";
 import { downloadPackage } from "./agent-download.js";
 
 const DEFAULT_BASE = "node:22-bookworm";
@@ -58,10 +59,11 @@ export class WorkerImage {
 
   private async find(name: string): Promise<string | undefined> {
     try {
-      return (await this.docker.getImage(name).inspect()).Id;
+      return (await answered(this.docker.getImage(name).inspect())).Id;
     } catch (error) {
       if (isNotFound(error)) return undefined;
-      await engineArchitecture(this.docker);
+      // This names the cause, if it is that no engine answers.
+      if (!(error instanceof Failure)) await engineArchitecture(this.docker);
       throw error;
     }
   }

@@ -8,6 +8,7 @@ import { messageOf } from "../../proto/status.js";
 import { onAbort, untilAborted } from "../signals.js";
 import { USERS } from "./container-spec.js";
 import { demultiplex } from "./frames.js";
+import { answered, PATIENCE } from "./patience.js";
 import { Pipe } from "./pipe.js";
 import { Stop, type Exec, type ModelCallHandler, type Sandbox } from "./sandbox.js";
 
@@ -16,6 +17,8 @@ const KILLED = 137;
 
 export class DockerSandbox implements Sandbox {
   private readonly ended = new AbortController();
+  /** Interrupts the execs that are running, and is then replaced. */
+  private overLimit = new AbortController();
   private pipe?: Pipe;
   private removal?: Promise<void>;
 
@@ -27,10 +30,10 @@ export class DockerSandbox implements Sandbox {
   ) {}
 
   async start(): Promise<void> {
-    this.pipe = new Pipe(await this.attach(), (cause) => {
+    this.pipe = new Pipe(await answered(this.attach()), (cause) => {
       this.ended.abort(new Stop("sandbox_lost", cause));
     });
-    await this.container.start();
+    await answered(this.container.start(), PATIENCE.start);
     void this.watchDisk();
   }
 
@@ -44,7 +47,7 @@ export class DockerSandbox implements Sandbox {
   }
 
   async exec({ argv, as, env = {}, stdin, onOutput, signal }: Exec): Promise<number> {
-    const signals = [this.ended.signal, ...(signal ? [signal] : [])];
+    const signals = [this.ended.signal, this.overLimit.signal, ...(signal ? [signal] : [])];
     let socket: Duplex | undefined;
     const run = async (): Promise<number> => {
       const variables = Object.entries({ HOME: `/home/${as}`, USER: as, ...env }).map(
@@ -87,7 +90,8 @@ export class DockerSandbox implements Sandbox {
   /** `OOMKilled` stays false while the container lives, but the engine keeps recent events and replays them. */
   async ranOutOfMemory(exitCode: number): Promise<boolean> {
     const filters = { container: [this.container.id], event: ["oom"] };
-    const events = (await this.docker.getEvents({ since: 1, filters }).catch(() => undefined)) as Readable | undefined;
+    const events = (await answered(this.docker.getEvents({ since: 1, filters })).catch(() => undefined)) as
+      Readable | undefined;
     if (!events) return false;
     try {
       await once(events, "data", { signal: AbortSignal.timeout(exitCode === KILLED ? 2000 : 100) });
@@ -101,7 +105,7 @@ export class DockerSandbox implements Sandbox {
 
   /** Saves the container's files as an image, and returns its id. */
   async commit(tag?: { repo: string; tag: string }): Promise<string> {
-    return ((await this.container.commit({ ...tag })) as { Id: string }).Id;
+    return ((await answered(this.container.commit({ ...tag }), PATIENCE.commit)) as { Id: string }).Id;
   }
 
   destroy(): Promise<void> {
@@ -139,10 +143,10 @@ export class DockerSandbox implements Sandbox {
     // Removal hangs while an attached stream is unread.
     this.pipe?.close();
     // This races AutoRemove, and may lose. If both fail, the reaper finds the container by its label.
-    await this.container
+    const removed = this.container
       .remove({ force: true, v: true })
-      .catch(() => this.container.wait({ condition: "removed", abortSignal: AbortSignal.timeout(30_000) }))
-      .catch(() => undefined);
+      .catch(() => this.container.wait({ condition: "removed" }));
+    await answered(removed, PATIENCE.remove).catch(() => undefined);
     this.onRemoved();
   }
 
@@ -151,19 +155,27 @@ export class DockerSandbox implements Sandbox {
     if (!(await this.container.inspect()).State.Running) throw new Stop("sandbox_lost", "its container ended");
   }
 
-  /** Most storage drivers cannot cap a container's disk, so it is measured. */
+  /** Most storage drivers cannot cap a disk, so it is measured. At the limit there is still room to capture the work. */
   private async watchDisk(): Promise<void> {
     const { signal } = this.ended;
-    const limit = this.limits.disk_mb;
+    const limit = this.limits.disk_mb * 2 ** 20;
+    const stop = new Stop(
+      "limit_exceeded",
+      `The sandbox wrote more than ${String(this.limits.disk_mb)} MB to disk (sandbox.disk_mb).`,
+    );
+    let sizeWhenStopped: number | undefined;
     while (await sleep(DISK_POLL_MS, true, { signal }).catch(() => false)) {
-      const state = (await this.container
-        .inspect({ size: true } as Docker.ContainerInspectOptions)
-        .catch(() => ({}))) as { SizeRw?: number };
-      if ((state.SizeRw ?? 0) < limit * 2 ** 20) continue;
-      this.ended.abort(
-        new Stop("limit_exceeded", `The sandbox wrote more than ${String(limit)} MB to disk (sandbox.disk_mb).`),
-      );
-      void this.destroy();
+      const inspected = this.container.inspect({ size: true } as Docker.ContainerInspectOptions);
+      const { SizeRw: size = 0 } = (await inspected.catch(() => ({}))) as { SizeRw?: number };
+      if (size < limit + (sizeWhenStopped ?? 0)) continue;
+      if (sizeWhenStopped === undefined) {
+        sizeWhenStopped = size;
+        this.overLimit.abort(stop);
+        this.overLimit = new AbortController();
+      } else {
+        this.ended.abort(stop);
+        void this.destroy();
+      }
     }
   }
 }

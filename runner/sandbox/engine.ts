@@ -3,10 +3,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import type { SandboxLimits } from "../../proto/config.js";
 import { codeOf, Failure, messageOf } from "../../proto/status.js";
-import { untilAborted } from "../signals.js";
 import { containerSpec, RUNNER_LABEL } from "./container-spec.js";
 import { DockerSandbox } from "./docker-sandbox.js";
+import { answered, PATIENCE } from "./patience.js";
 import { Stop } from "./sandbox.js";
+
+const SHUTDOWN_MS = 15_000;
 
 export function isNotFound(error: unknown): boolean {
   return (error as { statusCode?: number }).statusCode === 404;
@@ -15,8 +17,9 @@ export function isNotFound(error: unknown): boolean {
 /** Checks that an engine answers, and returns its processor's architecture. */
 export async function engineArchitecture(docker: Docker): Promise<string> {
   try {
-    return (await untilAborted(docker.version(), AbortSignal.timeout(20_000))).Arch;
+    return (await answered(docker.version())).Arch;
   } catch (error) {
+    if (error instanceof Failure) throw error;
     const where = process.env.DOCKER_HOST ? `DOCKER_HOST=${process.env.DOCKER_HOST}` : "the default socket";
     const fix =
       codeOf(error) === "EACCES"
@@ -42,9 +45,8 @@ export class Engine {
     this.live.set(name, undefined);
     let sandbox: DockerSandbox | undefined;
     try {
-      const container = await this.docker.createContainer(
-        containerSpec(name, image, limits, { ...labels, [RUNNER_LABEL]: this.instance }),
-      );
+      const spec = containerSpec(name, image, limits, { ...labels, [RUNNER_LABEL]: this.instance });
+      const container = await answered(this.docker.createContainer(spec), PATIENCE.start);
       sandbox = new DockerSandbox(this.docker, container, limits, () => this.live.delete(name));
       this.live.set(name, sandbox);
       await sandbox.start();
@@ -68,9 +70,12 @@ export class Engine {
     await Promise.allSettled(orphans.map(({ Id }) => this.docker.getContainer(Id).remove({ force: true, v: true })));
   }
 
+  /** Whatever is still there after the wait ends with its pipe, or is reaped at the next start. */
   async destroyAll(): Promise<void> {
-    // One that is still being created cannot be destroyed yet.
-    while (this.live.size > 0)
-      await Promise.all([...this.live.values()].map((sandbox) => sandbox?.destroy() ?? sleep(20)));
+    for (const deadline = Date.now() + SHUTDOWN_MS; this.live.size > 0 && Date.now() < deadline;) {
+      // One that is still being created cannot be destroyed yet, so this repeats.
+      for (const sandbox of this.live.values()) void sandbox?.destroy();
+      await sleep(20);
+    }
   }
 }

@@ -35,6 +35,8 @@ export class Pipe {
         // Each open stream emits an error when the pipe closes, and its handler learns of that from `close`.
         stream.on("error", () => undefined);
         if (headers[":path"] === "/ready") resolve();
+        // The caller has already hung up, and answering would throw.
+        if (stream.destroyed || stream.closed) return;
         if (headers[":path"] === "/model" && this.handler) this.handler(stream, headers);
         else stream.resume().respond({ ":status": headers[":path"] === "/ready" ? 204 : 403 }, { endStream: true });
       });

@@ -16,6 +16,8 @@ make_base_image() (
   source /etc/os-release
   suite=${UBUNTU_CODENAME:-$VERSION_CODENAME}
   mirror=$(apt_mirror "$suite")
+  # Cloud images name a file that lists mirrors.
+  [[ $mirror != mirror+file:* ]] || { list=${mirror#mirror+file:}; mirror=$(awk '/^https?:/ { print $1; exit }' "${list%/}"); }
   [[ -n $mirror ]] || fail "apt has no Debian or Ubuntu source for $suite."
   components=main
   [[ -z ${UBUNTU_CODENAME:-} ]] || components=main,universe
@@ -25,7 +27,7 @@ make_base_image() (
   packages=git,ca-certificates,procps,make,patch,less,file,curl,xz-utils,libstdc++6,libatomic1
   node=$(node -p 'require("fs").realpathSync(process.execPath)')
   npm=$(dirname "$(dirname "$(readlink -f "$(command -v npm)")")")
-  if [[ $(ldd "$node") == *libnode* ]]; then packages+=,nodejs,npm node=; fi
+  if [[ $(ldd "$node") == *libnode* ]]; then node=; fi
 
   work=$(mktemp -d /var/tmp/countersign-base.XXXXXX)
   trap 'as_root rm -rf --one-file-system "$work"' EXIT
@@ -39,6 +41,11 @@ make_base_image() (
     as_root cp -RL "$npm" "$root/usr/local/lib/node_modules/npm"
     as_root ln -s ../lib/node_modules/npm/bin/npm-cli.js "$root/usr/local/bin/npm"
     as_root ln -s ../lib/node_modules/npm/bin/npx-cli.js "$root/usr/local/bin/npx"
+  else
+    # debootstrap cannot resolve npm's virtual dependencies.
+    as_root env http_proxy="${proxy:-${http_proxy:-}}" DEBIAN_FRONTEND=noninteractive chroot "$root" \
+      sh -c 'apt-get update && apt-get install -y --no-install-recommends nodejs npm' >"$work/log" 2>&1 ||
+      { tail -n 20 "$work/log" >&2; fail "Node could not be installed in the base image."; }
   fi
   # debootstrap copies the machine's name, resolver and mirror address, none of which belongs in a sandbox.
   as_root tar -C "$root" --exclude='./var/cache/apt/*' --exclude='./var/lib/apt/lists/*' --exclude='./var/log/*' \

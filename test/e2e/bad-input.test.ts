@@ -1,10 +1,13 @@
-import { readFileSync, statSync } from "node:fs";
+import { once } from "node:events";
+import { statSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { Installation, writeFiles } from "../../scripts/lib/installation.mjs";
 import { startProvider } from "../../scripts/lib/scripted-provider.mjs";
 import { Embedded, script, SCRIPT_ROUTE } from "../support/deployments.js";
-import { filesOf } from "../support/files.js";
+import { filesOf, read } from "../support/files.js";
+import { printed } from "../support/servers.js";
 
 describe("bad input gets its own message and status, and the checkout stays as it was", () => {
   let cs, repo, before;
@@ -69,6 +72,7 @@ describe("bad input gets its own message and status, and the checkout stays as i
       "transport_error",
       /exit code 9: broke[^]*work so far is kept/,
     ],
+    [[...EDIT, "--gate", "CI=1 pytest tests/*.py"], 2, "needs_context", /program is not in the sandbox: pytest/],
     [["show", "ffffffffffff"], 2, "needs_context", /No task's id starts with "ffffffffffff"/],
     [["show", "../server"], 2, "needs_context", /not a task's id/],
     [["revise", "abc"], 2, "needs_context", /required option '-m/],
@@ -137,7 +141,7 @@ test("a new user's first commands: each mistake is named, and mending it is enou
 
   const task = await run(key);
   expect(task, task.message).toMatchObject({ waiting_for: "approval", worker: { route: "haiku" } });
-  expect(readFileSync(join(user.home, "server.json"), "utf8")).not.toContain("dummy-first-key");
+  expect(read(user.home, "server.json")).not.toContain("dummy-first-key");
 
   user.configure("routes:\n  mine:\n    agent: command\n    comand: ls\n");
   expect(await run()).toMatchObject({
@@ -148,13 +152,34 @@ test("a new user's first commands: each mistake is named, and mending it is enou
 
   // `stop` in mid-task leaves no container, and the task goes on at the next command.
   user.configure({ routes: { mine: SCRIPT_ROUTE } });
-  const { id } = await user.json(
-    ["run", script("echo started; sleep 2; echo b > b.txt"), "--gate", "true", "--detach"],
-    { cwd },
-  );
+  const { id } = await user.json(["run", script("echo started; sleep 600"), "--gate", "true", "--detach"], { cwd });
   await expect.poll(async () => (await user.cli(["logs", id])).stdout).toContain("started");
+  const follower = user.spawn(["wait", id]);
+  await printed(follower, /attempt 1/);
   expect(await user.json(["stop"])).toMatchObject({ stopped: true });
   expect(await user.containers()).toEqual([]);
+  await expect.poll(() => follower.exitCode).toBe(3);
   expect(await user.json(["stop"])).toMatchObject({ code: 0, stopped: false });
-  expect(await user.json(["wait", id])).toMatchObject({ waiting_for: "approval" });
+  await expect.poll(async () => (await user.cli(["logs", id])).stdout).toMatch(/started[^]*started/);
+  const ledger = await fetch(`${user.server().url}/v1/ledger?task=${id}`, {
+    headers: { authorization: `Bearer ${read(user.home, "token").trim()}` },
+  });
+  expect((await ledger.json()).entries.map(({ type }) => type).filter((type) => /lost|released/.test(type))).toEqual([
+    "released",
+  ]);
+});
+
+test("with an engine that never answers, cancel frees the slot and stop stops", async () => {
+  const engine = createServer(() => {}).listen(0, "127.0.0.1");
+  await once(engine, "listening");
+  const cs = await Embedded.start({
+    config: { runner: { slots: 1 } },
+    env: { DOCKER_HOST: `tcp://127.0.0.1:${engine.address().port}` },
+  });
+  onTestFinished(() => cs.remove().finally(() => engine.close()));
+  const repo = cs.repository({ "a.txt": "a\n" });
+  const [first, second] = [await cs.run(repo, "true", "--detach"), await cs.run(repo, "true", "--detach")];
+  await cs.json(["cancel", first.id]);
+  await expect.poll(async () => (await cs.json(["show", second.id])).state).not.toBe("queued");
+  expect(await cs.json(["stop"])).toMatchObject({ stopped: true });
 });

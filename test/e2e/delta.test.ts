@@ -134,6 +134,24 @@ describe("the audit", () => {
     await cs.land(mended, repo);
   });
 
+  test("lets a revision put back a tracked file that .gitignore matches", async () => {
+    const repo = cs.repository({ "dist/é x.js": "x\n" });
+    writeFiles(repo, { ".gitignore": "dist/\n" });
+    const task = await cs.run(repo, "rm -r dist; touch a", "--allow", "a");
+    expect(task).toMatchObject({ status: "scope_violation" });
+    expect(paths(await cs.json(["revise", task.id, "-m", script("git checkout HEAD dist")]))).toEqual(["a"]);
+  });
+
+  test("keeps a submodule's entry, and refuses what is written in its folder", async () => {
+    const repo = cs.repository({ a: "a\n" });
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "--quiet", "add", cs.repository({ m: "m\n" }), "my lib");
+    commitAll(repo);
+    const refused = await cs.run(repo, "echo x > 'my lib/x'");
+    expect(refused.findings.map(({ file }) => file)).toEqual(["my lib", "my lib/x"]);
+    await cs.land(await cs.run(repo, "echo b > a"), repo);
+    expect(git(repo, "status", "--short")).toBe(" M a");
+  });
+
   test("refuses links that leave the repository and names that collide by case", async () => {
     const task = await cs.run(
       cs.repository({ Makefile: "" }),

@@ -113,8 +113,12 @@ describe("leases", () => {
       ({ type }) => type === "claimed",
     );
     expect(winners).toHaveLength(1);
-    await submit();
+    const next = await submit();
     expect(await claim(winners[0].lease)).toMatchObject({ invocation: `${id}-1` });
+    const lease = randomUUID();
+    expect(await Promise.all([claim(lease), claim(lease), claim(lease)])).toMatchObject(
+      Array(3).fill({ invocation: `${next}-1` }),
+    );
   });
 
   test("a second capture, log batch or result changes nothing", async () => {

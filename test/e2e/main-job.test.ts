@@ -1,9 +1,10 @@
+import { once } from "node:events";
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
 import { startProvider } from "../../scripts/lib/scripted-provider.mjs";
-import { BOTH, script } from "../support/deployments.js";
+import { BOTH, HOLD, script } from "../support/deployments.js";
 import { filesOf, read } from "../support/files.js";
 import { end, printed } from "../support/servers.js";
 
@@ -216,6 +217,10 @@ describe.each(BOTH)("$name", ({ kind, processes }) => {
       for (let times = 0; times < 2; times++)
         expect(await cs.json(["apply", task.id], repo)).toMatchObject({ code: 0, applied: true });
       expect(read(repo, "src/a.txt")).toBe("old\nnew\n");
+
+      git(repo, "checkout", ".");
+      expect(await cs.json(["apply", task.id], repo)).toMatchObject({ code: 0 });
+      expect(read(repo, "src/a.txt")).toBe("old\nnew\n");
     });
 
     test("logs -f streams while the task runs, and cancel ends the task and its container", async () => {
@@ -286,11 +291,12 @@ describe.each(BOTH)("$name", ({ kind, processes }) => {
       "of the %s during a gate: a waiting command carries on, and the worker does not run again",
       async (part) => {
         const repo = cs.repository(FILES);
-        const child = cs.caller.spawn(["run", script("echo new > b.txt"), "--gate", "sleep 3"], { cwd: repo });
-        const [, id] = await printed(child, /Task (\w+)[^]*gates are running/);
+        const child = cs.caller.spawn(["run", script("echo new > b.txt"), "--gate", HOLD], { cwd: repo });
+        const [, id] = await printed(child, /Task (\w+)/);
+        await cs.logged(id, "\nstarted");
         await cs[`kill${part}`]();
         await cs[`start${part}`]();
-        await expect.poll(() => child.exitCode).toBe(0);
+        expect(await cs.release(once(child, "exit"))).toEqual([0, null]);
 
         const task = await cs.json(["show", id]);
         expect(task.invocations.filter(({ kind }) => kind === "worker")).toHaveLength(1);

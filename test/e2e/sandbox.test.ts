@@ -2,7 +2,7 @@ import Docker from "dockerode";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
 import { startProvider } from "../../scripts/lib/scripted-provider.mjs";
-import { Embedded, script, SCRIPT_ROUTE } from "../support/deployments.js";
+import { Embedded, HOLD, script, SCRIPT_ROUTE } from "../support/deployments.js";
 import { filesOf, read } from "../support/files.js";
 
 const KEY = "dummy-key-that-must-stay-outside";
@@ -133,6 +133,15 @@ describe("a sandbox", () => {
     expect([worker, verifier, provider.calls.length - before]).toEqual(["200", "403", 1]);
   });
 
+  test("survives model calls that are dropped half-way", async () => {
+    const { pid } = cs.server.server();
+    const drop = `const s = require("net").connect(19283, "127.0.0.1", () => s.write("POST /v1/messages HTTP/1.1\\r\\nHost: x\\r\\nContent-Length: 9\\r\\n\\r\\n", () => s.destroy()))`;
+    await probe(
+      `node -e '(async () => { for (let n = 0; n < 300; n++) { ${drop}; await new Promise((done) => s.on("close", done)) } })()'`,
+    );
+    expect(cs.server.server().pid).toBe(pid);
+  });
+
   test("shows the verifier nothing that the worker left but the delta", async () => {
     const leave =
       "mkdir node_modules; touch node_modules/dep /tmp/left ~/left /dev/shm/left /var/countersign/left .git/left; git tag left; (sleep 777 >/dev/null 2>&1 &); echo b > b.txt";
@@ -201,6 +210,14 @@ describe("gates", () => {
     expect((await cs.json(["show", task.id])).invocations[1].result.gates).toMatchObject([
       { outcome: "changed_files" },
     ]);
+  });
+
+  test("that are not executable go back to the worker", async () => {
+    const source = "if grep -q 'Permission denied' /tmp/packet; then chmod +x t.sh; else echo true > t.sh; fi";
+    expect(await cs.run(cs.repository(FILES), source, "--gate", "./t.sh")).toMatchObject({
+      waiting_for: "approval",
+      attempt: 2,
+    });
   });
 
   test("run in their cwd, and fail at their timeout", async () => {
@@ -296,12 +313,16 @@ describe("limits", () => {
 
   test("a worker cannot pass its limits on processes, disk, or the size of a delta", async () => {
     const [processes, disk, delta] = await Promise.all([
-      cs.run(cs.repository(FILES), "for n in $(seq 200); do sleep 60 >/dev/null 2>&1 & done"),
-      cs.run(cs.repository(FILES), "for n in 1 2 3; do head -c 30000000 /dev/zero > /tmp/$n; done; sleep 600"),
+      cs.run(cs.repository(FILES), "touch kept; for n in $(seq 200); do sleep 60 >/dev/null 2>&1 & done"),
+      cs.run(
+        cs.repository(FILES),
+        "touch kept; for n in 1 2 3; do head -c 30000000 /dev/zero > /tmp/$n; done; sleep 600",
+      ),
       cs.run(cs.repository(FILES), "head -c 30000000 /dev/zero > big"),
     ]);
     expect(processes).toMatchObject({ status: "transport_error", message: expect.stringMatching(/fork/i) });
     expect(disk).toMatchObject({ status: "sandbox_unavailable", message: expect.stringContaining("sandbox.disk_mb") });
+    expect([processes.files, disk.files]).toMatchObject(Array(2).fill([{ path: "kept" }]));
     expect(delta).toMatchObject({
       status: "sandbox_unavailable",
       message: expect.stringContaining("sandbox.delta_mb"),
@@ -310,11 +331,21 @@ describe("limits", () => {
   });
 });
 
+test("a revision whose only model call failed does not pass off the old change as new", async () => {
+  const first = await cs.run(cs.repository(FILES), "echo b > b.txt", "--worker", "modelled");
+  provider.script = () => ({ status: 429, message: "Slow down" });
+  const call = `curl -s $ANTHROPIC_BASE_URL/v1/messages -d '{"model":"claude-haiku-4-5","max_tokens":9,"messages":[]}'`;
+  expect(await cs.json(["revise", first.id, "-m", script(call)])).toMatchObject({
+    status: "provider_unavailable",
+    files: [{ path: "b.txt" }],
+  });
+});
+
 describe("reaping", () => {
   test("a sandbox that is removed from outside is replaced, at no cost in attempts", async () => {
-    const { id } = await cs.run(cs.repository(FILES), "echo started; sleep 5; echo b > b.txt", "--detach");
+    const { id } = await cs.run(cs.repository(FILES), `${HOLD}; echo b > b.txt`, "--detach");
     await docker.getContainer((await runningContainer(id)).Id).kill();
-    expect(await cs.json(["wait", id])).toMatchObject({ waiting_for: "approval", attempt: 1 });
+    expect(await cs.release(cs.json(["wait", id]))).toMatchObject({ waiting_for: "approval", attempt: 1 });
     expect((await cs.json(["show", id])).invocations.map(({ state }) => state)).toEqual([
       "revoked",
       "finished",

@@ -1,6 +1,8 @@
 // The two ways to run, behind one face, so that one suite can test both.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import Docker from "dockerode";
 import pg from "pg";
 import { expect } from "vitest";
 import { Installation } from "../../scripts/lib/installation.mjs";
@@ -17,6 +19,9 @@ export const SCRIPT_ROUTE = {
 };
 
 export const script = (source) => `RUN:${Buffer.from(source).toString("base64")}`;
+
+/** Keeps a worker or a gate busy until the test calls `release`. */
+export const HOLD = "echo started; until [ -e /tmp/go ]; do sleep 0.1; done";
 
 const withDefaults = (config) => ({
   default_worker: "script",
@@ -60,6 +65,25 @@ abstract class Deployment {
 
   async logged(id, text) {
     await expect.poll(() => this.logs(id)).toContain(text);
+  }
+
+  /** Lets every `HOLD` in this deployment's sandboxes go on, until `done` settles. */
+  async release(done) {
+    let settled = false;
+    const result = done.finally(() => (settled = true));
+    while (!settled) {
+      for (const { Id } of await this.runner.containers()) {
+        const exec = new Docker().getContainer(Id).exec({ Cmd: ["touch", "/tmp/go"] });
+        await exec
+          .then((created) => created.start({ Detach: true }))
+          .then(
+            (stream) => stream.resume(),
+            () => {},
+          );
+      }
+      await sleep(300);
+    }
+    return result;
   }
 
   async noContainerLeft() {

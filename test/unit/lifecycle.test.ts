@@ -66,7 +66,7 @@ const choice = fc.record({
     { weight: 3, arbitrary: fc.constant("next") },
     {
       weight: 2,
-      arbitrary: fc.constantFrom("claimed", "sealed", "finished", "lost", "approved", "revised", "applied"),
+      arbitrary: fc.constantFrom("claimed", "sealed", "finished", "lost", "released", "approved", "revised", "applied"),
     },
   ),
   cancel: fc.nat(60),
@@ -112,6 +112,7 @@ function eventFor(task, pick, bindings, step) {
     claimed: { invocation, runner: "r" },
     sealed: { invocation, delta },
     finished: { invocation, result, failedCall: null },
+    released: { invocation },
     lost: { invocation, reason: "" },
     approved: { binding, by: pick.by },
     applied: { binding, by: pick.by },

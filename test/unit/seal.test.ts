@@ -213,6 +213,8 @@ test.each([
   ["test/**/*.test.js", ["test/a.test.js", "test/.x/b.test.js"], ["test/a.js", "test/a.test.jsx"]],
   ["*.{js,ts}", ["a.js", ".b.ts"], ["src/a.js", "a.json"]],
   ["packages/*/src/", ["packages/a/src/b/c"], ["packages/a/test/b"]],
+  ["packages/*/src", ["packages/a/src/b/c"], ["packages/a/srcx/b"]],
+  ["src/*", ["src/a"], ["src/a/b"]],
   ["app/[id]/page.tsx", ["app/[id]/page.tsx"], ["app/[slug]/page.tsx"]],
   ["app/(shop)/[id]/**", ["app/(shop)/[id]/page.tsx"], ["app/shop/[id]/page.tsx"]],
   ["c++/*.h", ["c++/a.h"], ["cc/a.h"]],
@@ -220,5 +222,13 @@ test.each([
   ["a|b", ["a|b"], ["a", "b"]],
   ["caf\u00e9/*", ["cafe\u0301/menu"], ["cafe/menu"]],
 ])("the allowed path %s", (pattern, inside, outside) => {
-  expect([...inside, ...outside].filter(pathMatcher([pattern], { ignoreCase: false }))).toEqual(inside);
+  expect([...inside, ...outside].filter(pathMatcher([pattern], { broad: false }))).toEqual(inside);
+});
+
+test.each([
+  ["packages/*/test", ["packages/a/test/t.js", "packages/a/TEST/deep/.t.js"], ["packages/a/src/test.js"]],
+  ["**/__tests__", ["__tests__/a", "src/x/__tests__/b/c"], ["src/tests/a"]],
+  ["test/*", ["test/a", "test/unit/a"], ["tests/a"]],
+])("the protected path %s", (pattern, inside, outside) => {
+  expect([...inside, ...outside].filter(pathMatcher([pattern], { broad: true }))).toEqual(inside);
 });
