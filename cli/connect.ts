@@ -3,8 +3,16 @@ import { Client, type Endpoint } from "../proto/client.js";
 import { acquireLock } from "../proto/lock.js";
 import type { ServerFile } from "../proto/server-file.js";
 import { Failure } from "../proto/status.js";
-import { createHome, homePath, variable } from "./home.js";
-import { findServer, ownerClient, PATIENCE_MS, startServer, stopServer, whatChanged } from "./local-server.js";
+import { createHome, homePath, readHomeFile, variable } from "./home.js";
+import {
+  findServer,
+  ownerClient,
+  PATIENCE_MS,
+  startServer,
+  stopServer,
+  TEAM_FILE,
+  whatChanged,
+} from "./local-server.js";
 import { tell, type Options } from "./output.js";
 
 export function remoteEndpoint(): Endpoint | undefined {
@@ -23,6 +31,7 @@ export function remoteEndpoint(): Endpoint | undefined {
  */
 export async function connect({ config }: Options, { current = false } = {}): Promise<Client> {
   const remote = remoteEndpoint();
+  if (remote && config !== undefined) tell("--config has no effect on the server at COUNTERSIGN_URL.");
   if (remote) return new Client(remote);
   let server = await findServer();
   if (!server || (current && whatChanged(server, config))) server = await replaceServer(config, current);
@@ -48,6 +57,12 @@ async function replaceServer(config: string | undefined, current: boolean): Prom
       await (await import("./config.js")).loadConfig(config);
       tell(`Restarting the server for the change to ${changed}.`);
       await stopServer(server);
+    } else if (readHomeFile(TEAM_FILE) !== undefined && variable("COUNTERSIGN_DATABASE_URL") === undefined) {
+      // An embedded server would answer from an empty database of its own.
+      throw new Failure(
+        "transport_error",
+        `The team server of ${homePath()} is not running.\nNext: countersign serve, with COUNTERSIGN_DATABASE_URL set`,
+      );
     } else {
       tell("Starting the server in the background. To stop it: countersign stop");
     }

@@ -15,6 +15,8 @@ import { homePath, readHomeFile, variable } from "./home.js";
 
 export const SERVER_FILE = "server.json";
 export const TOKEN_FILE = "token";
+/** Present when the last server in this home used PostgreSQL. */
+export const TEAM_FILE = "uses-postgresql";
 export const PATIENCE_MS = 120_000;
 
 export function serverLock(): string {

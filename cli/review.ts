@@ -1,10 +1,9 @@
-import { createInterface } from "node:readline/promises";
 import { buffer } from "node:stream/consumers";
 import type { Client } from "../proto/client.js";
 import { TaskView } from "../proto/task.js";
 import { visible } from "../proto/text.js";
-import { follow, taskPath } from "./follow.js";
 import { connect } from "./connect.js";
+import { follow, taskPath } from "./follow.js";
 import { isInteractive, paint, type Options, type Report } from "./output.js";
 import { renderPatch, renderResult, taskReport } from "./render.js";
 
@@ -25,6 +24,7 @@ export function revise(client: Client, id: string, message: string): Promise<Tas
 export async function seeThrough(first: Client, started: TaskView, options: Options): Promise<Report> {
   let task = await follow(first, started, options);
   while (isInteractive(options) && task.waiting_for === "approval" && task.binding) {
+    const { ask, choose } = await import("./prompt.js");
     // The patch is fetched by its delta's name, so the binding that is approved is the one for what was shown.
     console.log(`\n${renderPatch(await fetchPatch(await connect(options), task.id, task.delta))}\n`);
     if (task.worker_summary) console.log(`${paint("dim", `The worker says: ${task.worker_summary}`)}\n`);
@@ -49,24 +49,4 @@ function brief(task: TaskView): Report {
     document: task,
     text: `Task ${task.id} is waiting for ${String(task.waiting_for)}. ${visible(task.message)}`,
   };
-}
-
-/** There is no default, so a key that was pressed while the worker ran approves nothing. */
-async function choose(question: string, choices: string[]): Promise<string | undefined> {
-  for (;;) {
-    const answer = (await ask(question))?.toLowerCase();
-    if (answer === undefined) return undefined;
-    const choice = choices.find((word) => answer !== "" && word.startsWith(answer));
-    if (choice) return choice;
-  }
-}
-
-/** Undefined after Ctrl-C or Ctrl-D. */
-async function ask(question: string): Promise<string | undefined> {
-  const terminal = createInterface({ input: process.stdin, output: process.stdout });
-  const closed = new Promise<undefined>((resolve) => terminal.once("close", resolve));
-  const answer = await Promise.race([terminal.question(`${paint("bold", question)} `).catch(() => undefined), closed]);
-  terminal.close();
-  if (answer === undefined) console.log();
-  return answer?.trim();
 }

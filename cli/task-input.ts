@@ -1,4 +1,5 @@
-import { isAbsolute, posix, relative } from "node:path";
+import { existsSync, realpathSync } from "node:fs";
+import { dirname, isAbsolute, posix, relative, resolve } from "node:path";
 import type * as z from "zod";
 import type { Checkout } from "../git/checkout.js";
 import { Prose, RepositoryPath } from "../proto/fields.js";
@@ -30,7 +31,7 @@ export async function readTaskInput(
         ).readDocument(flags.task, typedGoal ? TaskInput.extend({ goal: Prose.default(typedGoal) }) : TaskInput);
 
   const fromRoot = (path: string): string => {
-    if (isAbsolute(path)) return relative(root, path) || ".";
+    if (isAbsolute(path)) return insideRoot(path, root);
     return path.trim() === "" || path.startsWith("!") ? path : posix.join(prefix, path.replaceAll("\\", "/"));
   };
   const allowed = [
@@ -46,6 +47,14 @@ export async function readTaskInput(
     allowed_paths: allowed.length > 0 ? allowed : undefined,
     gates: [...task.gates, ...gates],
   };
+}
+
+/** The shell's idea of the checkout's path may pass through a link. */
+function insideRoot(path: string, root: string): string {
+  for (let folder = resolve(path); ; folder = dirname(folder)) {
+    if (existsSync(folder) && realpathSync(folder) === root) return relative(folder, path) || ".";
+    if (folder === dirname(folder)) throw new Failure("needs_context", `--allow: "${path}" is outside the repository.`);
+  }
 }
 
 export function parseFlag<T extends z.ZodType>(name: string, schema: T, value: unknown): z.output<T> {

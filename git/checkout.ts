@@ -11,6 +11,8 @@ export interface Checkout {
   commonDirectory: string;
   index: string;
   objects: string;
+  /** The names of the clean and smudge filters that the user has set up. */
+  filters: Set<string>;
   git: Git;
 }
 
@@ -35,7 +37,8 @@ export async function findCheckout(cwd: string): Promise<Checkout> {
   for (const key of configured.split("\0").filter((name) => name.startsWith("filter."))) {
     settings[key] = key.endsWith(".required") ? "false" : "";
   }
-  return { root: resolve(root), prefix, commonDirectory, index, objects, git: new Git(root, {}, settings) };
+  const filters = new Set(Object.keys(settings).map((key) => key.slice("filter.".length, key.lastIndexOf("."))));
+  return { root: resolve(root), prefix, commonDirectory, index, objects, filters, git: new Git(root, {}, settings) };
 }
 
 function notACheckout(cwd: string, { stderr }: GitError): Failure {

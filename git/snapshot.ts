@@ -1,18 +1,12 @@
 import { copyFileSync, mkdirSync, mkdtempSync, rmSync, statSync, utimesSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fromRaw, type RawPath } from "../proto/path.js";
+import { fromRaw } from "../proto/path.js";
 import { EMPTY_TREE, MAX_LINEAGE, type Snapshot } from "../proto/snapshot.js";
 import { codeOf, Failure, messageOf } from "../proto/status.js";
 import type { Checkout } from "./checkout.js";
 import { GitError, type Git } from "./git.js";
-import { looksLikeSecret } from "./secrets.js";
-import { locate } from "./worktree.js";
-
-export interface HeldBack {
-  path: string;
-  reason: "secret" | "nested_repository";
-}
+import { stageCheckout, type HeldBack } from "./stage.js";
 
 /** A tree made in a scratch index and object folder, which leaves the user's own untouched. */
 export interface ScratchTree extends Disposable {
@@ -68,25 +62,7 @@ export async function readWorkingTree(checkout: Checkout): Promise<ScratchTree> 
       GIT_OBJECT_DIRECTORY: join(scratch, "objects"),
       GIT_ALTERNATE_OBJECT_DIRECTORIES: `"${checkout.objects.replace(/["\\]/g, "\\$&")}"`,
     });
-    const [untracked] = await Promise.all([
-      checkout.git.records(["ls-files", "-z", "--others", "--exclude-standard"]),
-      git.bytes(["add", "--update"]),
-    ]);
-
-    const heldBack: HeldBack[] = [];
-    const added: RawPath[] = [];
-    for (const path of untracked) {
-      if (path.endsWith("/")) heldBack.push({ path: fromRaw(path), reason: "nested_repository" });
-      else if (looksLikeSecret(path, locate(checkout.root, path)))
-        heldBack.push({ path: fromRaw(path), reason: "secret" });
-      else added.push(`${path}\0`);
-    }
-    if (added.length > 0) {
-      await git.bytes(
-        ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"],
-        Buffer.from(added.join(""), "latin1"),
-      );
-    }
+    const heldBack = await stageCheckout(checkout, git);
     return { tree: await git.text(["write-tree"]), heldBack, git, [Symbol.dispose]: dispose };
   } catch (error) {
     dispose();

@@ -1,7 +1,8 @@
 import fs, { type Stats } from "node:fs";
 import { posix } from "node:path";
 import { sha256 } from "../proto/hash.js";
-import type { RawPath } from "../proto/path.js";
+import { fromRaw, type RawPath } from "../proto/path.js";
+import { messageOf } from "../proto/status.js";
 
 // Reads and writes single files of a checkout, by their exact bytes, and never through a symbolic link.
 
@@ -57,14 +58,21 @@ export function filesUnder(root: string, folder: RawPath): RawPath[] {
 
 /** Deletes first, since a file may take a folder's place or a folder a file's. Each file is replaced atomically. */
 export function writeAll(root: string, writes: Write[]): void {
-  for (const { path } of writes.filter(({ file }) => !file)) {
-    if (!isFile(root, path)) throw new Error(`${path} is no longer there`);
-    fs.unlinkSync(locate(root, path));
-    removeEmptyParents(root, path);
+  for (const { path, file } of writes.toSorted((a, b) => Number(Boolean(a.file)) - Number(Boolean(b.file)))) {
+    try {
+      if (file) write(root, path, file);
+      else remove(root, path);
+    } catch (error) {
+      // Node's own message would name the temporary file.
+      throw new Error(`${fromRaw(path)}: ${messageOf(error).replace(/, \w+ '.*/s, "")}`, { cause: error });
+    }
   }
-  for (const { path, file } of writes) {
-    if (file) write(root, path, file);
-  }
+}
+
+function remove(root: string, path: RawPath): void {
+  if (!isFile(root, path)) throw new Error("it is no longer there");
+  fs.unlinkSync(locate(root, path));
+  removeEmptyParents(root, path);
 }
 
 /** Removes what an interrupted write of `path` can leave beside it. */
@@ -74,7 +82,8 @@ export function removeLeftovers(root: string, path: RawPath): void {
   removeEmptyParents(root, path);
 }
 
-function isFile(root: string, path: RawPath): boolean {
+/** A link counts. */
+export function isFile(root: string, path: RawPath): boolean {
   const found = firstNonFolder(root, path);
   return found?.path === path && found.stats !== undefined;
 }

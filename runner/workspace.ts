@@ -23,7 +23,15 @@ export function inWorkspace(argv: string[], cwd = "."): string[] {
 
 /** What a command from `inWorkspace` could not find, if that is why it failed. */
 export function whatWasMissing(exitCode: number, output: string): string | undefined {
-  return exitCode === 127 ? /^countersign: missing: (.{1,300})/.exec(output)?.[1] : undefined;
+  if (exitCode !== 127) return undefined;
+  // A shell or a script's first line can be what fails to find the program.
+  const indirect = /: ['‘]?([\w.+-]{1,100})['’]?: (not found|command not found|No such file or directory)$/m.exec(
+    output,
+  )?.[1];
+  return (
+    /^countersign: missing: (.{1,300})/.exec(output)?.[1] ??
+    (indirect && `the program ${indirect} is not in the sandbox`)
+  );
 }
 
 export interface Checkout {

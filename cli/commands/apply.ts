@@ -72,8 +72,12 @@ async function write(client: Client, checkout: Checkout, journals: Journals, del
 
   const { steps, conflicts } = planApply(root, delta.changes, contentOf);
   if (conflicts.length > 0) {
-    const what = `these differ on disk from what the snapshot holds (git may be ignoring or filtering them): ${listSome(conflicts)}`;
-    throw refuse(what, conflicts, `restore or move them, and repeat countersign apply ${id}`);
+    const what = `these differ on disk from what the snapshot holds (git may be ignoring or filtering them, or leaving them out of a sparse checkout): ${listSome(conflicts)}`;
+    throw refuse(
+      what,
+      conflicts,
+      `restore or move them, or git sparse-checkout add their folder, and repeat countersign apply ${id}`,
+    );
   }
   try {
     journals.write(root, id, steps);

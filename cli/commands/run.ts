@@ -1,7 +1,10 @@
+import { existsSync } from "node:fs";
 import { hostname } from "node:os";
+import { join } from "node:path";
 import { findCheckout, type Checkout } from "../../git/checkout.js";
 import { GitError } from "../../git/git.js";
-import { takeSnapshot, type HeldBack, type LocalSnapshot } from "../../git/snapshot.js";
+import { takeSnapshot, type LocalSnapshot } from "../../git/snapshot.js";
+import type { HeldBack } from "../../git/stage.js";
 import { RepositoryReply, type SubmitRequest } from "../../proto/api.js";
 import type { Client } from "../../proto/client.js";
 import { describeGate } from "../../proto/gate.js";
@@ -25,6 +28,8 @@ export interface RunOptions extends Options, TaskFlags, Pick<SubmitRequest, "wor
 
 const HELD_BACK: Record<HeldBack["reason"], string> = {
   secret: "Held back, as untracked files that look like secrets (git add one to send it)",
+  filtered: "Held back, as uncommitted files that need a git filter (git add one to send its stored form)",
+  flagged: "Sent without their local edits, as they are marked assume-unchanged or skip-worktree",
   nested_repository: "Held back, as repositories of their own",
 };
 
@@ -46,6 +51,10 @@ async function submit(
   using _interrupt = onInterrupt(options, () => ({ status: "cancelled", message }));
   const checkout = await findCheckout(process.cwd());
   const input = await readTaskInput(goal, options, checkout);
+  const absent = (input.allowed_paths ?? []).filter(
+    (path) => !existsSync(join(checkout.root, path.replace(/[^/]*[*?[{].*/, ""))),
+  );
+  if (absent.length > 0 && options.ref === undefined) tell(`Allowed, but not in the checkout yet: ${listSome(absent)}`);
   const client = await connect(options, { current: true });
   const { snapshot, heldBack } = await sendSnapshot(client, checkout, options.ref);
   for (const [reason, explanation] of Object.entries(HELD_BACK)) {

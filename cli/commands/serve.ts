@@ -7,7 +7,7 @@ import type { ServerFile } from "../../proto/server-file.js";
 import { Failure } from "../../proto/status.js";
 import { loadConfig } from "../config.js";
 import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
-import { SERVER_FILE, serverLock, settingsHash, TOKEN_FILE, variableHashes } from "../local-server.js";
+import { SERVER_FILE, serverLock, settingsHash, TEAM_FILE, TOKEN_FILE, variableHashes } from "../local-server.js";
 import { ok, print, type Options } from "../output.js";
 import { exitSoon, stopOnSignals, whenAborted } from "../shutdown.js";
 
@@ -42,7 +42,10 @@ export async function serve(options: ServeOptions): Promise<undefined> {
 
 async function connectNats(url: string): Promise<Bus> {
   const bus = await (await import("../../proto/bus/nats.js")).NatsBus.connect(url);
-  await bus.createQueue();
+  await bus.createQueue().catch(async (error: unknown) => {
+    await bus.close();
+    throw error;
+  });
   return bus;
 }
 
@@ -65,6 +68,8 @@ async function serveUntilStopped(options: ServeOptions, lock: Lock, bus: Bus): P
   try {
     const reachable = ["0.0.0.0", "::"].includes(host) ? "127.0.0.1" : host.includes(":") ? `[${host}]` : host;
     const url = `http://${reachable}:${String(plane.port)}`;
+    if (databaseUrl) writeHomeFile(TEAM_FILE, "");
+    else rmSync(homePath(TEAM_FILE), { force: true });
     writeHomeFile(TOKEN_FILE, await plane.ownerToken(readHomeFile(TOKEN_FILE)));
 
     // No other process can reach an in-process bus, so the server brings its own runner.

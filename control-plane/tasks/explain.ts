@@ -13,6 +13,9 @@ export interface Ending {
   message: string;
 }
 
+const WHAT_A_SANDBOX_HOLDS =
+  "A sandbox has the tools of runner.base_image, and nothing that git ignores, such as node_modules.";
+
 export const QUEUED = "Waiting for a runner.";
 export const STALE_REPORT: Ending = { status: "transport_error", message: "That invocation no longer counts." };
 export const RUNNER_DECIDES_NOTHING: Ending = { status: "needs_context", message: "A runner cannot decide on a task." };
@@ -32,7 +35,10 @@ export function applied({ delta }: Task): string {
 }
 
 export function withNextStep(task: Task, { status, message }: Ending): Ending {
-  const next = status === "budget_exceeded" ? "run the task again with a larger --budget" : revise(task, "Carry on");
+  const next =
+    status === "budget_exceeded"
+      ? "run the task again with a larger --budget"
+      : `${status === "timeout" ? "" : "put that right, then "}${revise(task, "Carry on")}`;
   return { status, message: `${message}${kept(task)}\nNext: ${next}` };
 }
 
@@ -58,7 +64,7 @@ export function stopped(task: Task, outcome: Exclude<Outcome, "completed">, caus
     sandbox_lost: ["sandbox_unavailable", cause],
     gate_missing: [
       "needs_context",
-      `${cause} No model was called.\nNext: run the task again with another --gate, or set runner.base_image to an image that has it.`,
+      `${cause} No model was called. ${WHAT_A_SANDBOX_HOLDS}\nNext: run the task again with another --gate or image`,
     ],
   };
   const [status, message] = endings[outcome];
@@ -101,7 +107,10 @@ export function redGate(task: Task, gate: GateRecord): Ending {
   const what = `The gate \`${describeGate(gate)}\` ${describeGateOutcome(gate)}`;
   const next = `${kept(task)}\nNext: ${revise(task, "A HINT")}`;
   if (gate.outcome === "missing")
-    return { status: "needs_context", message: `${what}.${next}, or run the task again with another --gate` };
+    return {
+      status: "needs_context",
+      message: `${what}. ${WHAT_A_SANDBOX_HOLDS}${next}, or run the task again with another --gate`,
+    };
   const tail = gate.output.trimEnd().slice(-2000).toWellFormed().split("\n").slice(-15).join("\n  ");
   return {
     status: "gate_failed",
@@ -117,7 +126,9 @@ export function staleBinding({ id, binding: current }: Task, binding: string): E
   const message =
     binding === current
       ? `The stored evidence of task ${id} no longer matches its binding.\nNext: run the task again`
-      : `${clip(binding, 64)} is not the binding of task ${id}'s current change.\nNext: read it again with countersign diff ${id}, and take its binding from countersign show ${id}`;
+      : current?.startsWith(binding)
+        ? `A binding cannot be shortened: give all 64 characters.\nNext: countersign show ${id}`
+        : `${clip(binding, 64)} is not the binding of task ${id}'s current change.\nNext: read it again with countersign diff ${id}, and take its binding from countersign show ${id}`;
   return { status: "approval_stale", message };
 }
 
@@ -143,7 +154,7 @@ function refusal(task: Task, what: string): Ending {
 
 function situation(task: Task): string {
   if (isActive({ state: stateOf(task) })) return `it is still running.\nNext: countersign wait ${task.id}`;
-  if (task.waiting_for) return `it waits for your review.\nNext: countersign approve ${task.id}`;
+  if (task.waiting_for) return `it waits for your review.\n${task.message}`;
   return `${task.applied ? "it is already applied" : `it ended as ${task.status}`}.\nNext: countersign show ${task.id}`;
 }
 

@@ -73,6 +73,8 @@ describe("bad input gets its own message and status, and the checkout stays as i
       /exit code 9: broke[^]*work so far is kept/,
     ],
     [[...EDIT, "--gate", "CI=1 pytest tests/*.py"], 2, "needs_context", /program is not in the sandbox: pytest/],
+    [[...EDIT, "--gate", "true; vitest run"], 2, "needs_context", /program vitest is not in the sandbox.*node_modules/],
+    [[...RUN, "--allow", "/etc"], 2, "needs_context", /"\/etc" is outside the repository/],
     [["show", "ffffffffffff"], 2, "needs_context", /No task's id starts with "ffffffffffff"/],
     [["show", "../server"], 2, "needs_context", /not a task's id/],
     [["revise", "abc"], 2, "needs_context", /required option '-m/],

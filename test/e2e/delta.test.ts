@@ -104,7 +104,18 @@ describe("a delta", () => {
     const repo = scratchFolder();
     git(repo, "init", "--quiet");
     writeFiles(repo, { "pkg/src/a": "a\n" });
-    const task = await cs.run(join(repo, "pkg"), "echo b > pkg/src/a", "--allow", "./src", "--gate", "grep b src/a");
+    const link = join(scratchFolder(), "link");
+    fs.symlinkSync(repo, link);
+    const task = await cs.run(
+      join(repo, "pkg"),
+      "echo b > pkg/src/a",
+      "--allow",
+      "./src",
+      "--allow",
+      `${link}/pkg/src`,
+      "--gate",
+      "grep b src/a",
+    );
     expect(task).toMatchObject({ base_commit: null, allowed_paths: ["pkg/src"], required_gates: [{ cwd: "pkg" }] });
     await cs.land(task, join(repo, "pkg/src"));
     expect(read(repo, "pkg/src/a")).toBe("b\n");

@@ -378,7 +378,7 @@ describe("the HTTP API", () => {
   });
 });
 
-// Last, because a control plane takes nothing back until it has been up for the length of a lease.
+// Late, because a control plane takes nothing back until it has been up for the length of a lease.
 test("an expired lease is taken back, and all that its holder then sends is refused", async () => {
   const old = await leased();
   await cs.sql("UPDATE invocation SET lease_expires_at = now() - interval '1 minute' WHERE lease = $1", [old.lease]);
@@ -398,4 +398,10 @@ test("an expired lease is taken back, and all that its holder then sends is refu
   expect(replies.map(({ status }) => status)).toEqual([410, 410, 410, 403]);
   expect(provider.calls).toEqual([]);
   expect(await show(old.id)).toMatchObject({ state: "running", files: [], attempt: 1 });
+});
+
+test("with the team's server down, a command on its machine does not start an embedded one in its place", async () => {
+  await cs.killServer();
+  const reply = await cs.server.json(["admin", "token", "create", "late"], { env: { COUNTERSIGN_DATABASE_URL: "" } });
+  expect(reply).toMatchObject({ code: 3, message: expect.stringContaining("is not running") });
 });

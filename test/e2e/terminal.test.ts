@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { CLI } from "../../scripts/lib/installation.mjs";
-import { Embedded, script } from "../support/deployments.js";
+import { Embedded, HOLD, script } from "../support/deployments.js";
 import { read } from "../support/files.js";
 
 test("on a terminal: live progress, a coloured diff, then later, revise, approve and apply", async () => {
@@ -13,7 +13,7 @@ test("on a terminal: live progress, a coloured diff, then later, revise, approve
     execFileSync("tmux", ["-S", join(cs.caller.folder, "tmux"), ...args], { env, encoding: "utf8" });
   const screen = (...flags) => tmux("capture-pane", "-p", "-J", ...flags);
   const type = (text) => tmux("send-keys", "-l", `${text}\n`);
-  const prompted = (pattern) => expect.poll(() => screen().trimEnd().split("\n").at(-1)).toMatch(pattern);
+  const prompted = async (pattern) => await expect.poll(() => screen().trimEnd().split("\n").at(-1)).toMatch(pattern);
   tmux("new-session", "-d", "-x", "160", "-y", "200", "-c", repo, "PS1='ready> ' sh");
   onTestFinished(async () => {
     tmux("kill-server");
@@ -21,10 +21,12 @@ test("on a terminal: live progress, a coloured diff, then later, revise, approve
   });
 
   // The worker tries to clear the screen and to hide a line of its patch.
-  const source = "printf '\\033[2Jthinking hard\\n'; sleep 3; printf 'b\\033[8mhidden\\n' > a.txt";
+  const source = `printf '\\033[2Jthinking hard\\n'; (${HOLD}) >/dev/null; printf 'b\\033[8mhidden\\n' > a.txt`;
   type(`node ${CLI} run ${script(source)} --gate true`);
-  await prompted(/work · attempt 1 · \d\.\ds · \$0\.00 · thinking hard/);
-  await prompted(/\[a\]pprove, \[r\]evise or decide \[l\]ater/);
+  await prompted(/work · attempt 1 · [\d.]+s · \$0\.00 · thinking hard/);
+  // Typed before there is anything to read, so it must count for nothing.
+  type("a");
+  await cs.release(prompted(/\[a\]pprove, \[r\]evise or decide \[l\]ater/));
   expect(screen("-e")).toContain("\x1b[32m+b<U+001B>[8mhidden");
   expect(screen()).toContain("--gate true");
 
@@ -37,7 +39,7 @@ test("on a terminal: live progress, a coloured diff, then later, revise, approve
   await prompted(/\[l\]ater/);
   type("r");
   await prompted(/What should change/);
-  type(script("echo revised > a.txt"));
+  type(`A paste of\nthree lines\n${script("echo revised > a.txt")}`);
   await expect.poll(screen).toMatch(/\+revised[^]*\[l\]ater/);
   type("a");
   await prompted(/Apply it/);

@@ -21,7 +21,7 @@ async function snapshotOf(root) {
 }
 
 test("no hook, filter or monitor runs, and nothing in .git changes", async () => {
-  const root = repository({ a: "old", ".gitattributes": "* filter=spy\n" });
+  const root = repository({ a: "old", "x.sec": "stored", ".gitattributes": "*.sec filter=spy\n" });
   const [folder, marker] = [scratchFolder(), "ran"];
   const spy = join(folder, "post-index-change");
   fs.writeFileSync(spy, `#!/bin/sh\ntouch ${folder}/${marker}\ncat\n`, { mode: 0o755 });
@@ -33,10 +33,10 @@ test("no hook, filter or monitor runs, and nothing in .git changes", async () =>
     "core.splitIndex": "true",
   };
   for (const [key, value] of Object.entries(settings)) git(root, "config", key, value);
-  writeFiles(root, { a: "new", b: "untracked" });
+  writeFiles(root, { a: "new", b: "untracked", "x.sec": "on disk" });
   const before = filesOf(root, { withGit: true });
 
-  expect(await snapshotOf(root)).toMatchObject({ files: [".gitattributes", "a", "b"], a: "new" });
+  expect(await snapshotOf(root)).toMatchObject({ files: [".gitattributes", "a", "b", "x.sec"], a: "new" });
   expect(fs.readdirSync(folder)).not.toContain(marker);
   expect(filesOf(root, { withGit: true })).toEqual(before);
 });
@@ -83,4 +83,24 @@ test("a linked worktree has its own snapshot", async () => {
   git(root, "worktree", "add", "--quiet", "--detach", linked);
   writeFiles(linked, { a: "linked" });
   expect([(await snapshotOf(root)).a, (await snapshotOf(linked)).a]).toEqual(["main", "linked"]);
+});
+
+test("a filtered file is always in its stored form, and edits that git is told to pass over are named", async () => {
+  const root = repository({
+    a: "CIPHER",
+    gone: "",
+    local: "committed",
+    ".gitattributes": "a filter=my.crypt\ngone filter=my.crypt\nnew filter=my.crypt\n",
+  });
+  git(root, "config", "filter.my.crypt.clean", "false");
+  git(root, "update-index", "--assume-unchanged", "local");
+  writeFiles(root, { a: "plain", new: "plain", local: "edited" });
+  fs.rmSync(join(root, "gone"));
+  const { files, heldBack, a } = await snapshotOf(root);
+  expect([files, a]).toEqual([[".gitattributes", "a", "local"], "CIPHER"]);
+  expect(heldBack.map(({ path, reason }) => `${path} ${reason}`).sort()).toEqual([
+    "a filtered",
+    "local flagged",
+    "new filtered",
+  ]);
 });
