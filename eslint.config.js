@@ -42,7 +42,7 @@ function importRules(folder, allowed) {
 export default defineConfig(
   { ignores: ["dist/", "control-plane/prisma/generated/"] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { languageOptions: { globals: globals.node }, rules: { curly: ["error", "multi-line"] } },
   { files: ["test/**/*.ts"], extends: [tseslint.configs.recommended] },
   {
     files: FOLDERS.map((folder) => `${folder}/**/*.ts`),

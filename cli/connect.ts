@@ -18,10 +18,12 @@ import { tell, type Options } from "./output.js";
 export function remoteEndpoint(): Endpoint | undefined {
   const [url, token] = [variable("COUNTERSIGN_URL"), variable("COUNTERSIGN_TOKEN")];
   if (url === undefined) return undefined;
-  if (!/^https?:\/\//.test(url) || !URL.canParse(url))
+  if (!/^https?:\/\//.test(url) || !URL.canParse(url)) {
     throw new Failure("needs_context", "COUNTERSIGN_URL must be an http or https URL.");
-  if (token === undefined)
+  }
+  if (token === undefined) {
     throw new Failure("needs_context", "COUNTERSIGN_URL is set, so COUNTERSIGN_TOKEN must be too.");
+  }
   return { url, token };
 }
 

@@ -6,7 +6,7 @@ import { Done, Problem } from "../proto/api.js";
 import { Client, parseJson } from "../proto/client.js";
 import { sha256 } from "../proto/hash.js";
 import { lockHolder } from "../proto/lock.js";
-import { packagePath, packageVersion } from "../proto/package.js";
+import { packagePath } from "../proto/package.js";
 import { ServerFile } from "../proto/server-file.js";
 import { Failure } from "../proto/status.js";
 import { homePath, readHomeFile, variable } from "./home.js";
@@ -73,8 +73,9 @@ export async function stopServer(server: ServerFile): Promise<void> {
   await ownerClient(server).post("/server/stop", {}, Done);
   const deadline = Date.now() + PATIENCE_MS;
   while ((await lockHolder(serverLock())) === server.lock) {
-    if (Date.now() > deadline)
+    if (Date.now() > deadline) {
       throw new Failure("transport_error", `The server, process ${String(server.pid)}, has not stopped.`);
+    }
     await sleep(25);
   }
 }
@@ -87,7 +88,7 @@ export function settingsHash(configFlag: string | undefined): string {
   } catch {
     // Starting the server will say what is wrong with it, if anything is.
   }
-  return sha256(JSON.stringify([packageVersion(), path, content]));
+  return sha256(JSON.stringify([readFileSync(packagePath("dist/.sources"), "utf8"), path, content]));
 }
 
 export function variableHashes(names: string[]): ServerFile["variables"] {

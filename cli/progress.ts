@@ -31,8 +31,9 @@ export class Progress {
   log(entries: LogEntry[]): void {
     for (const { kind, text } of entries) {
       this.activity = oneLine(kind === "output" ? (text.trimEnd().split("\n").at(-1) ?? "") : text);
-      if (kind !== "output")
+      if (kind !== "output") {
         this.line(`  ${paint(kind === "action" ? "cyan" : "dim", clip(this.activity, 200), process.stderr)}`);
+      }
     }
   }
 

@@ -108,8 +108,9 @@ export function cost({ cost_usd, cost_estimated }: TaskView): string {
 export function duration(ms: number): string {
   const seconds = Math.max(0, ms / 1000);
   if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)}s`;
-  if (seconds < 3600)
+  if (seconds < 3600) {
     return `${String(Math.floor(seconds / 60))}m${String(Math.floor(seconds % 60)).padStart(2, "0")}s`;
+  }
   return seconds < 48 * 3600 ? `${String(Math.floor(seconds / 3600))}h` : `${String(Math.floor(seconds / 86_400))}d`;
 }
 

@@ -29,8 +29,9 @@ export async function findCheckout(cwd: string): Promise<Checkout> {
   ]);
   const [root = "", prefix = "", commonDirectory = "", format, index = "", objects = ""] = located.split("\n");
   if (root.startsWith("--")) throw new Failure("needs_context", "Countersign needs git 2.31 or later.");
-  if (format !== "sha1")
+  if (format !== "sha1") {
     throw new Failure("needs_context", `${root} uses ${String(format)} objects; only SHA-1 is supported.`);
+  }
 
   // The user's ignore rules and line-ending settings say what the checkout holds. Their filter programs never run.
   const settings: Record<string, string> = {};

@@ -29,8 +29,9 @@ export class Journals {
   /** Runs `work` while no other process applies to `root`. */
   async exclusively<T>(root: string, work: () => Promise<T>): Promise<T> {
     const lock = await acquireLock(join(this.home, "locks", keyOf(root)), 30_000);
-    if (!lock)
+    if (!lock) {
       throw new Failure("transport_error", `Another apply is still writing to ${root}. Try again when it ends.`);
+    }
     try {
       return await work();
     } finally {
@@ -98,11 +99,12 @@ export class Journals {
       const now = stateOf(readFile(root, toRaw(path)));
       if (sameContent(now, before) && now?.mode === before?.mode) return;
       if (now && !sameContent(now, after)) edited.push(path);
-      else
+      else {
         writes.push({
           path: toRaw(path),
           file: before && { ...before, content: fs.readFileSync(join(folder, String(number))) },
         });
+      }
     });
     // One at a time, so that a file which cannot be put back does not hold up the rest.
     for (const write of writes.sort((a, b) => Number(Boolean(a.file)) - Number(Boolean(b.file)))) {

@@ -42,8 +42,9 @@ export async function stageCheckout(checkout: Checkout, scratch: Git): Promise<H
     else if (looksLikeSecret(path, locate(root, path))) hold(path, "secret");
     else added.push(path);
   }
-  if (added.length > 0)
+  if (added.length > 0) {
     await scratch.bytes(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], joined(added));
+  }
   return heldBack;
 }
 

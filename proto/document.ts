@@ -67,8 +67,9 @@ function findTrap(document: Document, text: string): { offset: number; message: 
     Node(_, node) {
       const [offset = 0, end = 0] = node.range ?? [];
       anchors.add(node.anchor);
-      if (isAlias(node) && !anchors.has(node.source))
+      if (isAlias(node) && !anchors.has(node.source)) {
         trap ??= { offset, message: "a value that starts with * needs quotes" };
+      }
       if (isScalar(node) && node.type === "PLAIN" && /^ #\d/.test(text.slice(end, end + 3))) {
         trap ??= { offset, message: "a # after a space starts a comment; put the value in quotes to keep it" };
       }

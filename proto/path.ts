@@ -48,8 +48,9 @@ export function isGitDirectory(name: RawPath): boolean {
 /** Why a path may never be written to a checkout, whatever the checkout holds. */
 export function unsafePathReason(path: RawPath): string | undefined {
   const names = path.split("/");
-  if (names.some((name) => name === "" || name === "." || /(^|\\)\.\.($|\\)/.test(name)))
+  if (names.some((name) => name === "" || name === "." || /(^|\\)\.\.($|\\)/.test(name))) {
     return "leaves the repository";
+  }
   if (names.some(isGitDirectory)) return "enters .git";
   if (path.length > 4000 || names.some((name) => name.length > 255)) return "is too long for a file system";
   return undefined;

@@ -57,9 +57,11 @@ async function inSandbox(
   workerImage: string,
   lease: Lease,
 ): Promise<Partial<InvocationResult>> {
-  const { image, pack } = await layers.find(workerImage, manifest, lease);
-  const sandbox = await sandboxes.take(image, manifest);
-  sandbox.tieTo(lease.signal);
+  const { sandbox, pack } = await layers.open(workerImage, manifest, lease, async (image) => {
+    const taken = await sandboxes.take(image, manifest);
+    taken.tieTo(lease.signal);
+    return taken;
+  });
   try {
     const programs = manifest.gates.flatMap((gate) => requiredProgram(gate) ?? []);
     const [{ fingerprint, missing }] = await Promise.all([
@@ -67,9 +69,10 @@ async function inSandbox(
       sandbox.ready(),
     ]);
     if (manifest.kind === "verifier") return { gates: await verify(sandbox, manifest, fingerprint, lease.log) };
-    if (missing.length > 0)
+    if (missing.length > 0) {
       throw new Stop("gate_missing", `A gate's program is not in the sandbox: ${listSome([...new Set(missing)])}.`);
-    sandboxes.startSpare(image, manifest, lease.signal);
+    }
+    sandboxes.startSpare(sandbox.image, manifest, lease.signal);
     return await work(sandbox, manifest, lease, spoolFolder);
   } finally {
     void sandbox.destroy();

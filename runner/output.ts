@@ -38,11 +38,12 @@ export function asText(
   let size = 0;
   return (stream, chunk) => {
     size += chunk.length;
-    if (size > limitMb * 2 ** 20)
+    if (size > limitMb * 2 ** 20) {
       throw new Stop(
         "limit_exceeded",
         `A program in the sandbox printed more than ${String(limitMb)} MB (sandbox.output_mb).`,
       );
+    }
     listener(stream, decoders[stream].write(chunk));
   };
 }

@@ -67,7 +67,7 @@ export async function runRunner({
     for (;;) {
       if (running.size >= settings.slots) await Promise.race(running);
       await untilAborted(bus.nextAnnouncement(stopping), stopping);
-      if (shared)
+      if (shared) {
         await untilAborted(
           retry(
             stopping,
@@ -76,6 +76,7 @@ export async function runRunner({
           ),
           stopping,
         );
+      }
       const id = randomUUID();
       const reply = await plane.ask({ type: "claim", lease: id, ...holder }, stopping);
       if (reply.type !== "claimed") continue;

@@ -5,6 +5,7 @@ import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "no
 import { join } from "node:path";
 
 process.chdir(join(import.meta.dirname, ".."));
+/** Also tells a command that the running server is of another build. */
 const STAMP = "dist/.sources";
 const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
 
@@ -16,8 +17,9 @@ function sourceDigest() {
     .include.flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
     .filter((path) => /\.(ts|prisma)$/.test(path) && !path.includes("generated"));
   const hash = createHash("sha256");
-  for (const path of ["scripts/build.mjs", "package-lock.json", ...sources.sort()])
+  for (const path of ["scripts/build.mjs", "package-lock.json", ...sources.sort()]) {
     hash.update(path).update(readFileSync(path));
+  }
   return hash.digest("hex");
 }
 

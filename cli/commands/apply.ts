@@ -23,11 +23,17 @@ import { taskReport } from "../render.js";
 export async function apply(prefix: string, options: Options): Promise<Report> {
   const checkout = await findCheckout(process.cwd());
   const client = await connect(options);
-  const delivery = await client.get(taskPath(prefix, "/delivery"), Delivery);
-  const id = delivery.evidence.task;
+  const path = taskPath(prefix, "/delivery");
   createHome();
   const journals = new Journals(homePath());
-  await journals.exclusively(checkout.root, () => write(client, checkout, journals, delivery));
+  const delivery = await journals.exclusively(checkout.root, async () => {
+    journals.rollBack(checkout.root);
+    const [approved, tree] = await Promise.all([client.get(path, Delivery), readWorkingTree(checkout)]);
+    using current = tree;
+    await write(client, checkout, current, journals, approved);
+    return approved;
+  });
+  const id = delivery.evidence.task;
   try {
     return taskReport(await client.post(taskPath(id, "/applied"), { binding: delivery.approval.binding }, TaskView));
   } catch (error) {
@@ -36,7 +42,13 @@ export async function apply(prefix: string, options: Options): Promise<Report> {
   }
 }
 
-async function write(client: Client, checkout: Checkout, journals: Journals, delivery: Delivery): Promise<void> {
+async function write(
+  client: Client,
+  checkout: Checkout,
+  current: ScratchTree,
+  journals: Journals,
+  delivery: Delivery,
+): Promise<void> {
   const { root } = checkout;
   const { snapshot, delta } = delivery;
   const id = delivery.evidence.task;
@@ -48,18 +60,13 @@ async function write(client: Client, checkout: Checkout, journals: Journals, del
       paths,
     });
 
-  journals.rollBack(root);
-  const [now, related] = await Promise.all([
-    readWorkingTree(checkout),
-    snapshot.base_commit === null || hasCommit(checkout, snapshot.base_commit),
-  ]);
-  using current = now;
-  if (!related)
+  if (snapshot.base_commit !== null && !(await hasCommit(checkout, snapshot.base_commit))) {
     throw refuse(
-      `${root} is not the task's repository: it lacks the commit ${String(snapshot.base_commit)}.`,
+      `${root} is not the task's repository: it lacks the commit ${snapshot.base_commit}.`,
       [],
       `change into the repository that countersign show ${id} names`,
     );
+  }
 
   const moved = current.tree === snapshot.tree ? [] : await movedPaths(client, id, current);
   // This may be a repeat, or an earlier apply may have written everything and then failed to say so.
@@ -100,8 +107,9 @@ function checkApproved({ approval, evidence, snapshot, delta, contents }: Delive
   if (deltaHashes(delta).projected_task_patch_hash !== evidence.projected_task_patch_hash) throw stale("the delta");
   return (file) => {
     const content = Buffer.from(contents[file.sha256] ?? "", "base64");
-    if (sha256(content) !== file.sha256 || objectId({ type: "blob", content }) !== file.oid)
+    if (sha256(content) !== file.sha256 || objectId({ type: "blob", content }) !== file.oid) {
       throw stale("a file's content");
+    }
     return content;
   };
 }

@@ -14,8 +14,9 @@ export async function wait(id: string, options: Options): Promise<Report> {
 }
 
 export async function approve(id: string, options: Options & { binding?: string }): Promise<Report> {
-  if (options.binding !== undefined)
+  if (options.binding !== undefined) {
     return taskReport(await review.approve(await connect(options), id, options.binding.trim()));
+  }
   if (isInteractive(options)) return wait(id, options);
   const message = `Without a terminal, approve needs --binding HASH, which names the exact change that you read.\nNext: countersign show ${id}`;
   throw new Failure("needs_context", message);

@@ -29,11 +29,12 @@ export async function runner(options: Options & { slots?: number }): Promise<und
   const settings = { ...config.runner, slots: options.slots ?? config.runner.slots };
   createHome();
   const lock = await acquireLock(homePath("locks", "runner"), 500);
-  if (!lock)
+  if (!lock) {
     throw new Failure(
       "needs_context",
       `A runner already uses ${homePath()}. Give each runner its own COUNTERSIGN_HOME.`,
     );
+  }
   // A runner that cannot start a sandbox must not claim work that another could do.
   await image(options);
 

@@ -22,11 +22,12 @@ const RUNNER_TOKEN_FILE = "runner-token";
 export async function serve(options: ServeOptions): Promise<undefined> {
   createHome();
   const lock = await acquireLock(serverLock(), 500);
-  if (!lock)
+  if (!lock) {
     throw new Failure(
       "needs_context",
       `A server already holds ${homePath()}. Stop it with countersign stop, or set another COUNTERSIGN_HOME.`,
     );
+  }
   const natsUrl = variable("COUNTERSIGN_NATS_URL");
   let bus: Bus | undefined;
   try {

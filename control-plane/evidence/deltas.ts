@@ -47,11 +47,12 @@ export async function loadDelta(db: Tx, task: Task, invocation: string | undefin
     invocation === undefined
       ? null
       : await db.delta.findFirst({ where: { invocationId: invocation, taskId: task.id } });
-  if (!row)
+  if (!row) {
     throw new HttpFailure(
       404,
       `Task ${task.id} has no ${invocation ? `delta ${invocation}` : "sealed delta"}.\nNext: countersign show ${task.id}`,
     );
+  }
   return SealedDelta.parse(JSON.parse(row.document));
 }
 

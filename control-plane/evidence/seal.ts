@@ -79,8 +79,9 @@ async function replay(
 }
 
 function unsupported(before: string | undefined, after: string | null, content: Buffer): string | undefined {
-  if ([before, after].some((mode) => mode && !FileMode.safeParse(mode).success))
+  if ([before, after].some((mode) => mode && !FileMode.safeParse(mode).success)) {
     return "is a submodule, or no kind of file that git stores";
+  }
   const badTarget = content.length === 0 || content.length > 4000 || content.includes(0);
   return after === SYMLINK && badTarget ? "is a link with no usable target" : undefined;
 }

@@ -14,12 +14,13 @@ const OK: RunnerReply = { version: 1, type: "ok" };
 export function answerRunners(services: Services): RequestHandler {
   return async (message) => {
     const envelope = RequestEnvelope.safeParse(message).data;
-    if (!envelope)
+    if (!envelope) {
       return {
         version: 1,
         type: "refused",
         message: `The control plane, release ${packageVersion()}, cannot read this runner's messages.`,
       };
+    }
     try {
       const runner = await authenticate(services.db, envelope.token);
       if (runner?.kind === "runner") return await answer(services, runner, envelope.request);

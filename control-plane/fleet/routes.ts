@@ -36,8 +36,9 @@ export function fleetRoutes(api: Api, services: Services): void {
     async (request, reply) => {
       const { snapshot, tree } = (await readLeased(services.db, leaseOf(request))).manifest;
       const held = request.query.held === undefined ? [] : [request.query.held];
-      if (held.some((oid) => !snapshot.lineage.includes(oid)))
+      if (held.some((oid) => !snapshot.lineage.includes(oid))) {
         throw new HttpFailure(403, "That tree is no ancestor of the snapshot.");
+      }
       const wanted = request.query.of === "base" ? snapshot.lineage.slice(0, 1) : [snapshot.tree, tree];
       const bare = await services.repositories.open(snapshot.repository, [...wanted, ...held]);
       return reply.type("application/octet-stream").send(Readable.from(bare.pack(wanted, held)));

@@ -75,7 +75,7 @@ export async function settle(services: Services, call: Call, settlement: Settlem
         settledAt: new Date(),
       },
     });
-    if (count > 0)
+    if (count > 0) {
       change.record("model_call", {
         invocation: call.invocation,
         outcome,
@@ -83,6 +83,7 @@ export async function settle(services: Services, call: Call, settlement: Settlem
         tokens,
         cost_micro_usd: cost,
       });
+    }
   });
 }
 

@@ -53,13 +53,15 @@ async function serveCall(
 
   const { call, refusal } = await withLease(services, lease, async (change, invocation) => {
     const { phase, route, budget_micro_usd } = change.task;
-    if (phase !== "work" || !route.provider || !route.model)
+    if (phase !== "work" || !route.provider || !route.model) {
       throw new Failure("provider_unavailable", "this sandbox has no model");
+    }
     const inspection = inspectRequest(body, route.model);
     const target = { invocation, provider: findProvider(services, route.provider), model: route.model };
     const call = await reserve(change, target, "refusal" in inspection ? NO_TOKENS : inspection.mostTokens);
-    if ("refusal" in inspection)
+    if ("refusal" in inspection) {
       return { call, refusal: { code: 403, outcome: "refused" as const, error: inspection.refusal } };
+    }
     if (call.fits) return { call };
     const [most, budget] = [call.reservation, budget_micro_usd].map((microUsd) => formatUsd((microUsd ?? 0) / 1e6));
     const error = `its next call could cost up to ${String(most)}, which is more than is left of the budget of ${String(budget)}`;

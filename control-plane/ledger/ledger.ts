@@ -47,8 +47,9 @@ export async function checkLedger(db: Db): Promise<z.infer<typeof LedgerCheck>> 
     for (const row of rows) {
       const body = LedgerBody.safeParse(parseJson(row.document)).data;
       const linked = body?.seq === entries + 1 && body.seq === Number(row.seq) && body.previous === head;
-      if (!linked || body.task !== row.taskId || ledgerHash(body) !== row.hash)
+      if (!linked || body.task !== row.taskId || ledgerHash(body) !== row.hash) {
         return { entries, head, broken_at: entries + 1 };
+      }
       entries += 1;
       head = row.hash;
     }

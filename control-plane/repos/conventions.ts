@@ -43,8 +43,9 @@ export function distinct<T>(items: T[]): T[] {
 async function readPolicy(objects: ObjectReader, tree: Tree, name: string): Promise<Policy> {
   const entry = await tree.get(POLICY_FILE);
   // Passing over it would silently drop its protections.
-  if (!entry && (await tree.get(".countersign.yml")))
+  if (!entry && (await tree.get(".countersign.yml"))) {
     throw new Failure("needs_context", `Rename .countersign.yml to ${POLICY_FILE}, and commit that.`);
+  }
   if (!entry) return { gates: [], protect: [] };
   // A link's target would not be protected.
   if (!entry.mode.startsWith("100")) throw new Failure("needs_context", `${name} must be a regular file.`);

@@ -63,7 +63,7 @@ export class Repositories {
       await bare.addPack(createReadStream(spool));
       await this.keep(repositoryId, digest, this.snapshotStore, createReadStream(spool));
       await bare.checkComplete(trees, held);
-      await this.markComplete(repositoryId, trees);
+      await this.markComplete(repositoryId, digest, trees);
     } catch (error) {
       if (!(error instanceof GitError)) throw error;
       throw new Failure("needs_context", `The snapshot's pack is damaged or incomplete: ${error.stderr}`);
@@ -75,21 +75,20 @@ export class Repositories {
   /** Takes a pack that sealing made, and returns its hash. */
   async addDelta(repositoryId: string, pack: Buffer, tree: string): Promise<string> {
     const digest = sha256(pack);
-    await (await this.open(repositoryId, [])).addPack([pack]);
-    await this.keep(repositoryId, digest, "database", [pack]);
-    await this.markComplete(repositoryId, [tree]);
+    const bare = await this.open(repositoryId, []);
+    await Promise.all([bare.addPack([pack]), this.keep(repositoryId, digest, "database", [pack])]);
+    await this.markComplete(repositoryId, digest, [tree]);
     return digest;
   }
 
   private async keep(repositoryId: string, digest: string, store: StoreName, content: Bytes): Promise<void> {
     await this.stores[store].put(digest, content);
     await this.db.pack.createMany({ data: [{ repositoryId, sha256: digest, store }], skipDuplicates: true });
-    this.markCached(repositoryId, [digest]);
   }
 
-  private async markComplete(repositoryId: string, trees: string[]): Promise<void> {
+  private async markComplete(repositoryId: string, pack: string, trees: string[]): Promise<void> {
     await this.db.tree.createMany({ data: trees.map((oid) => ({ repositoryId, oid })), skipDuplicates: true });
-    this.markCached(repositoryId, trees);
+    this.markCached(repositoryId, [pack, ...trees]);
   }
 
   private isCached(repositoryId: string, packOrTree: string): boolean {

@@ -12,8 +12,9 @@ export function resolveMode({ mode, reviewer, lead }: SubmitRequest): "lite" {
       "Max mode needs a model reviewer, which this release does not have. To review it yourself, leave out --mode max and --reviewer.";
     throw new Failure("reviewer_unavailable", message);
   }
-  if (lead !== undefined)
+  if (lead !== undefined) {
     throw new Failure("needs_context", "In this release the caller is always the lead. Leave out --lead.");
+  }
   return "lite";
 }
 
@@ -25,8 +26,9 @@ export function resolveWorker({ config, configPath }: Services, requested?: stri
   const route =
     name === undefined ? routes.toSorted((a, b) => rank(a) - rank(b))[0] : routes.find((other) => other.name === name);
   if (route) return route;
-  if (routes.length === 0)
+  if (routes.length === 0) {
     throw new Failure("needs_context", `There is no route. Add one under routes in ${configPath}.`);
+  }
   const known = routes.map((other) => other.name).join(", ");
   throw new Failure(
     "needs_context",

@@ -106,11 +106,12 @@ export function refusedPaths(task: Task, findings: Finding[]): Ending {
 export function redGate(task: Task, gate: GateRecord): Ending {
   const what = `The gate \`${describeGate(gate)}\` ${describeGateOutcome(gate)}`;
   const next = `${kept(task)}\nNext: ${revise(task, "A HINT")}`;
-  if (gate.outcome === "missing")
+  if (gate.outcome === "missing") {
     return {
       status: "needs_context",
       message: `${what}. ${WHAT_A_SANDBOX_HOLDS}${next}, or run the task again with another --gate`,
     };
+  }
   const tail = gate.output.trimEnd().slice(-2000).toWellFormed().split("\n").slice(-15).join("\n  ");
   return {
     status: "gate_failed",

@@ -80,8 +80,9 @@ export function transition(task: Task, event: Event, at: string): Transition {
       return move.set({ invocation: { id: event.invocation, claimed: true }, message: explain.running(task) }).stay();
 
     case "sealed":
-      if (task.phase !== "work" || task.delta?.invocation === event.invocation)
+      if (task.phase !== "work" || task.delta?.invocation === event.invocation) {
         return { refused: explain.STALE_REPORT };
+      }
       return move.set({ delta: { ...event.delta, invocation: event.invocation } }).stay();
 
     case "released":
@@ -107,8 +108,9 @@ export function transition(task: Task, event: Event, at: string): Transition {
         .wait("apply");
 
     case "revised":
-      if (task.invocation || task.applied || task.status === "cancelled")
+      if (task.invocation || task.applied || task.status === "cancelled") {
         return { refused: explain.cannotRevise(task) };
+      }
       return move
         .leave(task.waiting_for ? "failed" : null, "work")
         .set({ revisions: [...task.revisions, { message: event.message, question: task.question, by: event.by }] })
@@ -142,10 +144,12 @@ function afterWork(move: Move, { invocation, result, failedCall }: Finished): St
 
   // Agents exit 0 on some provider failures, so the gateway's record outranks theirs.
   const blameProvider = result.outcome === "agent_failed" || (result.outcome === "completed" && changedNothing);
-  if (failedCall && (blameProvider || failedCall.status === "budget_exceeded"))
+  if (failedCall && (blameProvider || failedCall.status === "budget_exceeded")) {
     return move.end(explain.withNextStep(task, failedCall));
-  if (result.outcome === "question")
+  }
+  if (result.outcome === "question") {
     return move.set({ question: result.message }).end(explain.question(task, result.message));
+  }
   if (result.outcome !== "completed") return move.end(explain.stopped(task, result.outcome, result.message));
   if (!delta) return move.end(explain.stopped(task, "agent_failed", "it handed over no delta"));
 
@@ -163,11 +167,12 @@ function afterGates(move: Move, { invocation, result }: Finished): Step {
   move.set({ verification: { invocation, delta: delta.invocation, image: result.image, gates: result.gates } });
 
   const evidence = evidenceOf(move.task);
-  if (evidence)
+  if (evidence) {
     return move
       .set({ binding: bindingOf(evidence) })
       .leave("passed", "lead_review")
       .wait("approval");
+  }
 
   const red = result.gates.find(({ outcome }) => outcome !== "passed");
   if (!red) return move.end(explain.unfinishedGates(move.task));

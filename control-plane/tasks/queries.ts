@@ -26,11 +26,12 @@ async function findRow(db: Db, prefix: string): Promise<Row> {
     : [];
   const [row, other] = rows;
   if (!row) throw new HttpFailure(404, `No task's id starts with "${clip(prefix, 40)}".\nNext: countersign list`);
-  if (other)
+  if (other) {
     throw new HttpFailure(
       400,
       `"${prefix}" starts several ids, such as ${rows.map(({ id }) => id).join(", ")}. Type more of it.`,
     );
+  }
   return row;
 }
 

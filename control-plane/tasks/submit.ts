@@ -68,11 +68,12 @@ async function resolve(
       `The task has no gate, so nothing could show that it works. Add one, such as --gate 'npm test', or commit gates in ${POLICY_FILE}.`,
     );
   }
-  if (gates.length > MAX_GATES)
+  if (gates.length > MAX_GATES) {
     throw new Failure(
       "needs_context",
       `With those in ${POLICY_FILE}, the task has more than ${String(MAX_GATES)} gates.`,
     );
+  }
   preflight(services, route, budget_usd !== undefined);
 
   const { goal, plan = null, allowed_paths = ["."], acceptance_criteria, constraints, out_of_scope } = input;

@@ -58,8 +58,9 @@ export class TaskTransaction {
       }
     }
     this.effects.push(...effects);
-    if (!task.invocation)
+    if (!task.invocation) {
       this.record(stateOf(task), { status: task.status, waiting_for: task.waiting_for, binding: task.binding });
+    }
   }
 
   record(type: string, data: Happening["data"]): void {
@@ -129,8 +130,9 @@ export function changeTask<T>(
 
 /** The ledger is never pruned, so it holds hashes and outcomes, not file lists or output. */
 function summarise(event: Event): Happening["data"] {
-  if (event.type === "sealed")
+  if (event.type === "sealed") {
     return { ...event.delta, files: event.delta.files.length, findings: event.delta.findings.length };
+  }
   if (event.type !== "finished") return { ...event, type: undefined };
   const { outcome, image, agent_version, gates } = event.result;
   const results = gates.map((gate) => ({ argv: gate.argv, outcome: gate.outcome, exit_code: gate.exit_code }));

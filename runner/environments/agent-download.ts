@@ -22,10 +22,11 @@ export async function downloadPackage(spec: string, integrity: string, folder: s
   const hash = createHash("sha512");
   await pipeline(createReadStream(file), hash);
   const actual = `sha512-${hash.digest("base64")}`;
-  if (actual !== integrity)
+  if (actual !== integrity) {
     throw new Failure(
       "sandbox_unavailable",
       `${spec} is not the pinned package: its hash is ${actual}, not ${integrity}.`,
     );
+  }
   return file;
 }

@@ -1,4 +1,4 @@
-import { PACK_HEADER_BYTES, packedObjects } from "../../git/objects.js";
+import { packedObjects } from "../../git/objects.js";
 import { sha256 } from "../../proto/hash.js";
 import type { Manifest } from "../../proto/invocation.js";
 import { readAtMost, type Bytes } from "../../proto/streams.js";
@@ -18,9 +18,9 @@ const LABELS = {
 const SMALL_PACK = { objects: 400, bytes: 8 * 2 ** 20 };
 const KEPT = { perRepository: 2, inAll: 12 };
 
-export interface Start {
-  image: string;
-  /** What the image lacks of the workspace. */
+export interface Opened {
+  sandbox: DockerSandbox;
+  /** What its image lacks of the workspace. */
   pack: Bytes;
 }
 
@@ -35,24 +35,29 @@ export class Layers {
 
   constructor(private readonly engine: Engine) {}
 
-  async find(workerImage: string, manifest: Manifest, lease: Lease): Promise<Start> {
+  /** Starts a sandbox on the best layer, having built a better one first if the difference is large. */
+  async open(
+    workerImage: string,
+    manifest: Manifest,
+    lease: Lease,
+    start: (image: string) => Promise<DockerSandbox>,
+  ): Promise<Opened> {
     const { repository, lineage } = manifest.snapshot;
-    const family = sha256(`${this.engine.instance} ${workerImage} ${repository}`).slice(0, 24);
-    let layer = (await this.nearest(family, lineage)) ?? { image: workerImage };
-
-    const pack = await lease.pack("workspace", layer.tree);
     const [base] = lineage;
-    if (base === undefined || layer.tree === base) return { image: layer.image, pack };
+    const family = sha256(`${this.engine.instance} ${workerImage} ${repository}`).slice(0, 24);
+    const nearest = (await this.nearest(family, lineage)) ?? { image: workerImage };
+    // The difference is nearly always small, so the sandbox does not wait to find out.
+    const [sandbox, pack] = await Promise.all([start(nearest.image), lease.pack("workspace", nearest.tree)]);
+    if (base === undefined || nearest.tree === base) return { sandbox, pack };
     const head = await readAtMost(pack, SMALL_PACK.bytes);
-    const small =
-      head.length >= PACK_HEADER_BYTES && head.length < SMALL_PACK.bytes && packedObjects(head) <= SMALL_PACK.objects;
-    if (small) return { image: layer.image, pack: [head] };
+    if (head.length < SMALL_PACK.bytes && packedObjects(head) <= SMALL_PACK.objects) return { sandbox, pack: [head] };
 
-    layer = await this.inTurn(
+    void sandbox.destroy();
+    const built = await this.inTurn(
       family,
       async () => (await this.nearest(family, [base])) ?? this.build(family, workerImage, base, manifest, lease),
     );
-    return { image: layer.image, pack: await lease.pack("workspace", layer.tree) };
+    return { sandbox: await start(built.image), pack: await lease.pack("workspace", built.tree) };
   }
 
   /** Only an ancestor will do: a layer's objects stay readable, and another branch's are none of this task's business. */
@@ -113,13 +118,14 @@ export class Layers {
     const kept: (string | undefined)[] = [];
     for (const { Id, Labels } of images.sort((a, b) => b.Created - a.Created)) {
       const family = Labels[LABELS.family];
-      if (kept.length < KEPT.inAll && kept.filter((other) => other === family).length < KEPT.perRepository)
+      if (kept.length < KEPT.inAll && kept.filter((other) => other === family).length < KEPT.perRepository) {
         kept.push(family);
-      else
+      } else {
         await docker
           .getImage(Id)
           .remove()
           .catch(() => undefined);
+      }
     }
   }
 

@@ -77,11 +77,12 @@ export class WorkerImage {
       const downloads: [name: string, file: string][] = [];
       for (const [agent, { version, platforms }] of Object.entries(this.lock.agents)) {
         const pinned = platforms[architecture];
-        if (!pinned)
+        if (!pinned) {
           throw new Failure(
             "sandbox_unavailable",
             `${agent} has no build for this engine's ${architecture} processor.`,
           );
+        }
         progress(`Downloading ${pinned.package} ${version}.`);
         downloads.push([
           `agents/${agent}.tgz`,

@@ -25,6 +25,7 @@ export class DockerSandbox implements Sandbox {
   constructor(
     private readonly docker: Docker,
     private readonly container: Docker.Container,
+    readonly image: string,
     private readonly limits: SandboxLimits,
     private readonly onRemoved: () => void,
   ) {}
@@ -59,10 +60,11 @@ export class DockerSandbox implements Sandbox {
       socket.on("error", () => undefined);
       if (signals.some(({ aborted }) => aborted)) socket.destroy();
       // A program need not read its input. If the input itself breaks off, the program sees it end early.
-      else if (stdin)
+      else if (stdin) {
         pipeline(stdin, socket, { end: false })
           .catch(() => undefined)
           .finally(() => socket?.end());
+      }
       for await (const [stream, chunk] of demultiplex(socket)) await onOutput(stream, chunk);
       for (let wait = 1; ; wait = Math.min(wait * 2, 200)) {
         const { Running, ExitCode } = await exec.inspect();

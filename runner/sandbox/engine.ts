@@ -47,7 +47,7 @@ export class Engine {
     try {
       const spec = containerSpec(name, image, limits, { ...labels, [RUNNER_LABEL]: this.instance });
       const container = await answered(this.docker.createContainer(spec), PATIENCE.start);
-      sandbox = new DockerSandbox(this.docker, container, limits, () => this.live.delete(name));
+      sandbox = new DockerSandbox(this.docker, container, image, limits, () => this.live.delete(name));
       this.live.set(name, sandbox);
       await sandbox.start();
       return sandbox;

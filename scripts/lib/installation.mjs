@@ -106,11 +106,12 @@ export class Installation {
 
   async remove() {
     await this.cli(["stop"]);
-    for (const { Id } of await this.layers())
+    for (const { Id } of await this.layers()) {
       await new Docker()
         .getImage(Id)
         .remove({ force: true })
         .catch(() => {});
+    }
     rmSync(this.folder, { recursive: true, force: true });
   }
 }

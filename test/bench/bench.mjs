@@ -86,8 +86,9 @@ async function settled(installation) {
 }
 
 function memoryMb(pid) {
-  if (process.platform !== "linux")
+  if (process.platform !== "linux") {
     return { peak: NaN, now: Number(execFileSync("ps", ["-o", "rss=", "-p", String(pid)])) / 1024 };
+  }
   const status = readFileSync(`/proc/${pid}/status`, "utf8");
   const [peak, now] = ["VmHWM", "VmRSS"].map((name) => Number(new RegExp(`${name}:\\s+(\\d+)`).exec(status)[1]) / 1024);
   return { peak, now };
@@ -160,8 +161,9 @@ const table = {};
 let missed = false;
 for (const count of values.files.split(",").map(Number)) {
   const figures = await measure(count);
-  for (const [name, value] of Object.entries(figures))
+  for (const [name, value] of Object.entries(figures)) {
     (table[name] ??= {})[`${count} files`] = Number(value.toFixed(name === "ratio" ? 2 : 0));
+  }
   missed ||= count === TARGET.files && figures.ratio > TARGET.ratio;
 }
 console.table(table);

@@ -146,8 +146,9 @@ describe("leases", () => {
     const other = await cs.token("runner", "runner-2");
     expect(await ask({ type: "result", lease, result: result() }, other)).toMatchObject({ type: "stale" });
     expect((await get("manifest", other)).status).toBe(410);
-    for (const wrong of [cs.ownerToken(), "cst_unknown"])
+    for (const wrong of [cs.ownerToken(), "cst_unknown"]) {
       expect(await ask({ type: "heartbeat", lease }, wrong)).toMatchObject({ type: "refused" });
+    }
     expect(await bus.request({ version: 2 })).toMatchObject({
       type: "refused",
       message: expect.stringContaining("cannot read"),

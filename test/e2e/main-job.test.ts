@@ -214,8 +214,9 @@ describe.each(BOTH)("$name", ({ kind, processes }) => {
       expect(filesOf(repo, { withGit: true })).toEqual(before);
 
       rmSync(join(repo, "note.txt"));
-      for (let times = 0; times < 2; times++)
+      for (let times = 0; times < 2; times++) {
         expect(await cs.json(["apply", task.id], repo)).toMatchObject({ code: 0, applied: true });
+      }
       expect(read(repo, "src/a.txt")).toBe("old\nnew\n");
 
       git(repo, "checkout", ".");

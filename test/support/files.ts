@@ -12,9 +12,9 @@ export function filesOf(root, { withGit = false } = {}) {
       const path = folder + name;
       const stats = fs.lstatSync(at(root, path));
       if (stats.isSymbolicLink()) files[path] = `link ${fs.readlinkSync(at(root, path), "latin1")}`;
-      else if (!stats.isDirectory())
+      else if (!stats.isDirectory()) {
         files[path] = `${stats.mode & 0o100 ? "exec" : "file"} ${digest(fs.readFileSync(at(root, path)))}`;
-      else if (withGit || path !== ".git") walk(`${path}/`);
+      } else if (withGit || path !== ".git") walk(`${path}/`);
     }
   };
   walk("");

@@ -65,8 +65,9 @@ export function treePairs(size) {
       if (kind === "replace") put(after, name, file);
       if (kind === "rename") put(after, path, old);
       if (kind === "nest") put(after, `${name}/${posix.basename(path)}`, file);
-      if (kind === "chmod" && old.mode !== "120000")
+      if (kind === "chmod" && old.mode !== "120000") {
         put(after, name, { ...old, mode: old.mode === "100644" ? "100755" : "100644" });
+      }
     }
     return { before, after: put(after, "always-changed", { mode: "100644", content: "new\n" }) };
   });

@@ -142,8 +142,9 @@ test("no sequence of events reaches integrate without a clean delta, green gates
       task = moved.task;
 
       for (const effect of moved.effects) if (effect.type === "start") truth.kinds[effect.invocation] = effect.kind;
-      if (event.type === "sealed")
+      if (event.type === "sealed") {
         Object.assign(truth, { clean: pick.delta === "clean", green: null, approved: false });
+      }
       if (event.type === "revised") Object.assign(truth, { green: null, approved: false, reds: 0 });
       if (event.type === "finished" && truth.kinds[event.invocation] === "verifier" && pick.outcome === "completed") {
         expect(truth.clean).toBe(true);
@@ -151,8 +152,9 @@ test("no sequence of events reaches integrate without a clean delta, green gates
         if (pick.gates === "red") expect(++truth.reds).toBeLessThanOrEqual(MAX_ATTEMPTS);
       }
       if (event.type === "approved") truth.approved = event.binding === truth.green && event.by === USER;
-      if (task.phase === "integrate")
+      if (task.phase === "integrate") {
         expect(truth).toMatchObject({ clean: true, green: expect.any(String), approved: true });
+      }
       if (task.applied) expect(task.phase).toBe("integrate");
     }
 
@@ -172,8 +174,9 @@ test("no sequence of events reaches integrate without a clean delta, green gates
 
 test("a task that keeps losing its sandbox ends, having used no attempt", () => {
   let { task } = begin(BRIEF);
-  while (task.invocation)
+  while (task.invocation) {
     ({ task } = transition(task, { type: "lost", invocation: task.invocation.id, reason: "its runner restarted" }, AT));
+  }
   expect(task).toMatchObject({
     status: "sandbox_unavailable",
     attempt: 1,

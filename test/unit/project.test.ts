@@ -54,8 +54,9 @@ test("the linter enforces who may import whom", async () => {
     ["cli/program.ts", 'import "./commands/serve.js";', true],
     ["cli/program.ts", 'await import("./commands/serve.js");', false],
   ];
-  for (const [file, source, expected] of cases)
+  for (const [file, source, expected] of cases) {
     expect(await refused(file, source), `${file}: ${source}`).toBe(expected);
+  }
 });
 
 describe("a directory lock", () => {

@@ -174,8 +174,9 @@ test("a capture that is cut or damaged is refused or read, and never crashes the
     ["b", undefined],
     ["c", link("a")],
   ]);
-  for (let length = 0; length < whole.length; length++)
+  for (let length = 0; length < whole.length; length++) {
     await expect(parseCapture([whole.subarray(0, length)], 1)).rejects.toBeInstanceOf(Failure);
+  }
   const damaged = fc.asyncProperty(fc.nat(whole.length - 1), fc.nat(255), async (index, byte) => {
     const outcome = await parseCapture([Buffer.from(whole.with(index, byte))], 1).catch((error) => error);
     expect(outcome instanceof Failure || Array.isArray(outcome)).toBe(true);
