@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LiveEvent } from "../proto/api.js";
-import { Unreachable, type Client } from "../proto/client.js";
+import { isPassing, type Client } from "../proto/client.js";
 import { Failure } from "../proto/status.js";
 import { isActive, type TaskView } from "../proto/task.js";
 import { connect, remoteEndpoint } from "./connect.js";
@@ -86,7 +86,7 @@ export async function watch(
         }
       } catch (error) {
         const hopeless = !follow || Date.now() - (lostAt ?? Date.now()) > RECONNECT_MS;
-        if (!(error instanceof Unreachable)) throw error;
+        if (!isPassing(error)) throw error;
         if (hopeless) throw new Failure(error.status, `${error.message}\nNext: countersign wait ${id}`, { id });
       }
       if (lostAt === undefined) tell("The connection to the server was lost. Trying again.");

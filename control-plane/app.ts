@@ -1,5 +1,5 @@
 import swagger from "@fastify/swagger";
-import Fastify from "fastify";
+import Fastify, { type FastifyError } from "fastify";
 import {
   jsonSchemaTransform,
   jsonSchemaTransformObject,
@@ -33,7 +33,7 @@ export function createApi(): Api {
 export async function addRoutes(api: Api, services: Services, requestStop: () => void): Promise<void> {
   api.setValidatorCompiler(validatorCompiler);
   api.setSerializerCompiler(serializerCompiler);
-  api.setErrorHandler(replyWithProblem);
+  api.setErrorHandler<FastifyError>((error, request, reply) => replyWithProblem(services.db, error, request, reply));
   api.setNotFoundHandler((request) => {
     throw new HttpFailure(404, `This server has no ${request.method} ${request.url}.`);
   });

@@ -1,5 +1,6 @@
 import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
 import { EXIT_CODES, Failure, type FailureStatus } from "../proto/status.js";
+import type { Db } from "./prisma/database.js";
 
 /** A failure whose HTTP code does not follow from its status. */
 export class HttpFailure extends Failure {
@@ -14,11 +15,12 @@ export class HttpFailure extends Failure {
 
 const HTTP_CODE_BY_EXIT = { 2: 400, 3: 503, 4: 409, 5: 504 };
 
-export function replyWithProblem(
+export async function replyWithProblem(
+  db: Db,
   error: FastifyError | Failure,
   request: FastifyRequest,
   reply: FastifyReply,
-): FastifyReply {
+): Promise<FastifyReply> {
   reply.type("application/json");
   if (error instanceof Failure) {
     const code = error instanceof HttpFailure ? error.httpCode : HTTP_CODE_BY_EXIT[EXIT_CODES[error.status]];
@@ -28,6 +30,9 @@ export function replyWithProblem(
     return reply.code(error.statusCode).send({ status: "needs_context", message: error.message });
   }
   request.log.error({ err: error }, "request failed");
-  const message = `The server failed on request ${request.id}; its log has the cause.`;
+  const message = await db.$queryRaw`SELECT 1`.then(
+    () => `The server failed on request ${request.id}; its log has the cause.`,
+    () => "The server cannot reach its database. Nothing is lost; try again when it is back.",
+  );
   return reply.code(500).send({ status: "transport_error", message, retry: true });
 }

@@ -19,6 +19,11 @@ export class Unreachable extends Failure {
   }
 }
 
+/** True for a failure that may pass: the server did not answer, or failed for a reason of its own. */
+export function isPassing(error: unknown): error is Failure {
+  return error instanceof Unreachable || (error instanceof Failure && error.details.retry === true);
+}
+
 export class Client {
   constructor(
     private readonly endpoint: Endpoint,

@@ -4,9 +4,8 @@ import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LEASE_HEADER } from "../proto/api.js";
 import type { RunnerRequest } from "../proto/bus/messages.js";
-import { Unreachable, type Client } from "../proto/client.js";
+import { isPassing, Unreachable, type Client } from "../proto/client.js";
 import { Manifest, type InvocationResult } from "../proto/invocation.js";
-import { Failure } from "../proto/status.js";
 import type { ControlPlane } from "./control-plane.js";
 import { Log } from "./log.js";
 import { onAbort, retry } from "./signals.js";
@@ -91,9 +90,7 @@ export class Lease {
     const deadline = Date.now() + PATIENCE_MS;
     let serverErrors = 0;
     const transient = (error: unknown): boolean =>
-      error instanceof Unreachable
-        ? Date.now() < deadline
-        : error instanceof Failure && error.details.retry === true && ++serverErrors <= 8;
+      error instanceof Unreachable ? Date.now() < deadline : isPassing(error) && ++serverErrors <= 8;
     return retry(this.signal, transient, request);
   }
 }

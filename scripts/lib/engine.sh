@@ -18,8 +18,7 @@ ensure_engine() {
   say "No Docker engine answers, so one will be started on the default socket, with no bridge and no firewall rules."
   if ! command -v dockerd >/dev/null; then
     install_packages docker.io
-    # Otherwise the next boot would start it with its default networking.
-    as_root systemctl disable docker.service docker.socket >/dev/null 2>&1 || true
+    disable_at_boot docker.service docker.socket
   fi
 
   # A killed engine leaves pid files, and refuses to start if another process has since got one of those numbers.

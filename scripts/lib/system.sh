@@ -29,3 +29,8 @@ install_packages() (
   as_root apt-get update -qq >&2 || true
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
 )
+
+# For servers that we start ourselves. Their packages would also start them at the next boot.
+disable_at_boot() {
+  for unit; do as_root systemctl disable "$unit" >/dev/null 2>&1 || true; done
+}

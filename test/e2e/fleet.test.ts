@@ -401,6 +401,14 @@ test("an expired lease is taken back, and all that its holder then sends is refu
   expect(await show(old.id)).toMatchObject({ state: "running", files: [], attempt: 1 });
 });
 
+test("a database that is down is named", async () => {
+  await cs.postgres.stop();
+  expect(await cs.json(["list"])).toMatchObject({
+    code: 3,
+    message: expect.stringContaining("cannot reach its database"),
+  });
+});
+
 test("with the team's server down, a command on its machine does not start an embedded one in its place", async () => {
   await cs.killServer();
   const reply = await cs.server.json(["admin", "token", "create", "late"], { env: { COUNTERSIGN_DATABASE_URL: "" } });
