@@ -1,4 +1,5 @@
 import { fromRaw, type RawPath } from "../proto/path.js";
+import { Failure } from "../proto/status.js";
 import type { Checkout } from "./checkout.js";
 import type { Git } from "./git.js";
 import { looksLikeSecret } from "./secrets.js";
@@ -13,55 +14,55 @@ export interface HeldBack {
 /** Brings a scratch index up to the checkout as it stands, and says what it left out. */
 export async function stageCheckout(checkout: Checkout, scratch: Git): Promise<HeldBack[]> {
   const { root } = checkout;
-  const heldBack: HeldBack[] = [];
-  const hold = (path: RawPath, reason: HeldBack["reason"]): number => heldBack.push({ path: fromRaw(path), reason });
+  // Not `git add`, which looks inside submodules and runs their filters.
+  const [listing, differences] = await Promise.all([
+    scratch.records(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard"]),
+    scratch.records(["diff-files", "-z", "--name-status", "--ignore-submodules=dirty"]),
+  ]);
+  // `?` is untracked, `M` unmerged, `S` skip-worktree, and lower case assume-unchanged.
+  const tagged = (tags: RegExp): RawPath[] => listing.filter((line) => tags.test(line)).map((line) => line.slice(2));
+  const [untracked, unmerged] = [tagged(/^\?/), new Set(tagged(/^M/))];
+  const edited = new Set<RawPath>();
+  const deleted = new Set<RawPath>();
+  for (let index = 0; index < differences.length; index += 2) {
+    const [status, path = ""] = differences.slice(index, index + 2);
+    const gone = unmerged.has(path) ? !isFile(root, path) : status === "D";
+    (gone ? deleted : edited).add(path);
+  }
 
-  const listing = checkout.git.records(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard"]);
-  const updateTracked = async (): Promise<Set<RawPath>> => {
-    const filtered = await filteredPaths(checkout, listing);
-    const tracked = filtered.size === 0 ? [] : (await listing).filter(isPlainlyTracked).map(pathOf);
-    // With no filter to clean it, the disk's form would go in whenever a file's date changed. It may be a decrypted secret.
-    const pinned = tracked.filter((path) => filtered.has(path) && isFile(root, path));
-    if (pinned.length > 0) {
-      const edited = new Set(await scratch.records(["ls-files", "-z", "--modified"]));
-      for (const path of pinned) if (edited.has(path)) hold(path, "filtered");
-      await scratch.bytes(["update-index", "--assume-unchanged", "-z", "--stdin"], joined(pinned));
-    }
-    await scratch.bytes(["add", "--update"]);
-    return filtered;
+  // With no filter to clean it, a file would go in as it is on disk, which may be a decrypted secret.
+  const filtered = await filteredAmong(checkout, [...edited, ...untracked]);
+  const conflict = [...unmerged].find((path) => filtered.has(path));
+  if (conflict) {
+    throw new Failure("needs_context", `Resolve the conflict in ${fromRaw(conflict)}, and git add it, first.`);
+  }
+  const reasonToHold = (path: RawPath): HeldBack["reason"] | undefined => {
+    if (path.endsWith("/")) return "nested_repository";
+    if (filtered.has(path)) return "filtered";
+    return !edited.has(path) && looksLikeSecret(path, locate(root, path)) ? "secret" : undefined;
   };
-  const [records, filtered] = await Promise.all([listing, updateTracked()]);
 
-  const added: RawPath[] = [];
-  for (const record of records.filter((each) => !isPlainlyTracked(each))) {
-    const path = pathOf(record);
-    if (!record.startsWith("?")) {
-      if (isFile(root, path)) hold(path, "flagged");
-    } else if (path.endsWith("/")) hold(path, "nested_repository");
-    else if (filtered.has(path)) hold(path, "filtered");
-    else if (looksLikeSecret(path, locate(root, path))) hold(path, "secret");
-    else added.push(path);
+  const flagged = tagged(/^[Sa-z]/).filter((path) => isFile(root, path));
+  const heldBack = flagged.map((path): HeldBack => ({ path: fromRaw(path), reason: "flagged" }));
+  const staged: RawPath[] = [];
+  for (const path of [...edited, ...untracked]) {
+    const reason = reasonToHold(path);
+    if (reason) heldBack.push({ path: fromRaw(path), reason });
+    else staged.push(path);
   }
-  if (added.length > 0) {
-    await scratch.bytes(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], joined(added));
-  }
+  const update = async (flags: string[], paths: RawPath[]): Promise<void> => {
+    if (paths.length > 0) await scratch.bytes(["update-index", ...flags, "-z", "--stdin"], joined(paths));
+  };
+  await update(["--force-remove"], [...deleted]);
+  await update(["--add", "--remove", "--replace"], staged);
   return heldBack;
 }
 
-async function filteredPaths({ git, filters }: Checkout, listing: Promise<string[]>): Promise<Set<RawPath>> {
-  if (filters.size === 0) return new Set();
+async function filteredAmong({ git, filters }: Checkout, paths: RawPath[]): Promise<Set<RawPath>> {
+  if (filters.size === 0 || paths.length === 0) return new Set();
   // Three fields to a path: the path, the attribute's name and its value.
-  const fields = await git.records(["check-attr", "-z", "--stdin", "filter"], joined((await listing).map(pathOf)));
+  const fields = await git.records(["check-attr", "-z", "--stdin", "filter"], joined(paths));
   return new Set(fields.filter((_, index) => index % 3 === 0 && filters.has(fields[index + 2] ?? "")));
-}
-
-/** `ls-files -v` tags an untracked file `?`, a skip-worktree one `S`, and an assume-unchanged one in lower case. */
-function isPlainlyTracked(record: string): boolean {
-  return record.startsWith("H") || record.startsWith("M");
-}
-
-function pathOf(record: string): RawPath {
-  return record.slice(2);
 }
 
 function joined(paths: RawPath[]): Buffer {

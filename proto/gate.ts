@@ -89,7 +89,7 @@ export function describeGateOutcome(record: GateRecord): string {
     case "out_of_memory":
       return "ran out of memory (the limit is sandbox.memory_mb)";
     case "missing":
-      return `could not start: ${String(record.detail)}`;
+      return `failed: ${String(record.detail)}`;
     case "changed_files":
       return `changed tracked files: ${String(record.detail)}`;
   }

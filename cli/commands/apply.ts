@@ -72,6 +72,10 @@ async function write(
   // This may be a repeat, or an earlier apply may have written everything and then failed to say so.
   const own = new Set(delta.changes.map(({ path }) => path));
   if ((delivery.applied || moved.every((path) => own.has(path))) && isApplied(root, delta.changes)) return;
+  if (moved.length > 0 && delivery.applied) {
+    const what = `task ${id} was already applied, and this checkout has changed since: ${listSome(moved)}`;
+    throw refuse(what, moved, `countersign diff ${id}, to see what it changed`);
+  }
   if (moved.length > 0) {
     const what = `the checkout has moved since the snapshot, so the gates never saw it. Changed: ${listSome(moved)}`;
     throw refuse(what, moved, `put those back and repeat countersign apply ${id}, or run the task again`);

@@ -28,7 +28,7 @@ export interface RunOptions extends Options, TaskFlags, Pick<SubmitRequest, "wor
 
 const HELD_BACK: Record<HeldBack["reason"], string> = {
   secret: "Held back, as untracked files that look like secrets (git add one to send it)",
-  filtered: "Held back, as uncommitted files that need a git filter (git add one to send its stored form)",
+  filtered: "Not read from disk, as they need a git filter (if one has changed, git add it)",
   flagged: "Sent without their local edits, as they are marked assume-unchanged or skip-worktree",
   nested_repository: "Held back, as repositories of their own",
 };

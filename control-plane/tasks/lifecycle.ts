@@ -161,7 +161,7 @@ function afterWork(move: Move, { invocation, result, failedCall }: Finished): St
 }
 
 function afterGates(move: Move, { invocation, result }: Finished): Step {
-  const { delta, attempt } = move.task;
+  const { delta, attempt, verification: earlier } = move.task;
   if (result.outcome !== "completed") return move.end(explain.stopped(move.task, result.outcome, result.message));
   if (!delta || result.image === null) return move.end(explain.unfinishedGates(move.task));
   move.set({ verification: { invocation, delta: delta.invocation, image: result.image, gates: result.gates } });
@@ -176,8 +176,9 @@ function afterGates(move: Move, { invocation, result }: Finished): Step {
 
   const red = result.gates.find(({ outcome }) => outcome !== "passed");
   if (!red) return move.end(explain.unfinishedGates(move.task));
-  // Another attempt cannot install a program.
-  if (red.outcome === "missing" || attempt >= MAX_ATTEMPTS) return move.end(explain.redGate(move.task, red));
+  // A missing program may be the worker's own slip, so it gets one chance. No attempt can install one.
+  const stillMissing = red.outcome === "missing" && earlier?.gates.at(-1)?.detail === red.detail;
+  if (stillMissing || attempt >= MAX_ATTEMPTS) return move.end(explain.redGate(move.task, red));
   return move
     .set({ attempt: attempt + 1 })
     .leave("failed", "work")

@@ -19,6 +19,7 @@ export class DockerSandbox implements Sandbox {
   private readonly ended = new AbortController();
   /** Interrupts the execs that are running, and is then replaced. */
   private overLimit = new AbortController();
+  private execs = 0;
   private pipe?: Pipe;
   private removal?: Promise<void>;
 
@@ -72,6 +73,7 @@ export class DockerSandbox implements Sandbox {
         await sleep(wait, undefined, { signal });
       }
     };
+    this.execs += 1;
     try {
       const exitCode = await untilAborted(run(), ...signals);
       // A container that dies takes its processes along, and that is no verdict on them.
@@ -81,6 +83,7 @@ export class DockerSandbox implements Sandbox {
       for (const each of signals) each.throwIfAborted();
       throw error instanceof Stop ? error : new Stop("sandbox_lost", messageOf(error));
     } finally {
+      this.execs -= 1;
       socket?.destroy();
     }
   }
@@ -169,7 +172,7 @@ export class DockerSandbox implements Sandbox {
     while (await sleep(DISK_POLL_MS, true, { signal }).catch(() => false)) {
       const inspected = this.container.inspect({ size: true } as Docker.ContainerInspectOptions);
       const { SizeRw: size = 0 } = (await inspected.catch(() => ({}))) as { SizeRw?: number };
-      if (size < limit + (sizeWhenStopped ?? 0)) continue;
+      if (size < limit + (sizeWhenStopped ?? 0) || this.execs === 0) continue;
       if (sizeWhenStopped === undefined) {
         sizeWhenStopped = size;
         this.overLimit.abort(stop);

@@ -10,7 +10,7 @@ import { commitAll, git, Installation } from "../../scripts/lib/installation.mjs
 const { values } = parseArgs({
   options: { files: { type: "string", default: "100,5000" }, rounds: { type: "string", default: "9" } },
 });
-const TARGET = { files: 5000, ratio: 6 };
+const TARGET = { files: 5000, ratio: 6, memoryRatio: 1.25 };
 const WARM_UPS = 2;
 const CHANGE = "for n in 0 1 2; do date +%s%N >> src/d0/f$n.txt; done";
 
@@ -171,7 +171,7 @@ const [quiet, loud] = await memoryUnderOutput();
 console.log(
   `Server peak memory: ${quiet.toFixed(0)} MB after a worker printed 6 MB, ${loud.toFixed(0)} MB after 600 MB; ratio ${(loud / quiet).toFixed(2)}`,
 );
-if (missed) {
-  console.error(`At ${TARGET.files} files the ratio is above its target of ${TARGET.ratio}.`);
-  process.exitCode = 1;
-}
+if (missed) console.error(`At ${TARGET.files} files the ratio is above its target of ${TARGET.ratio}.`);
+const grew = loud / quiet > TARGET.memoryRatio;
+if (grew) console.error(`The memory ratio is above its target of ${TARGET.memoryRatio}.`);
+process.exitCode = missed || grew ? 1 : 0;

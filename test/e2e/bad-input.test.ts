@@ -100,6 +100,14 @@ describe("bad input gets its own message and status, and the checkout stays as i
     });
   });
 
+  test("a policy file under the wrong name", async () => {
+    const misnamed = cs.repository({ ".countersign.yml": "protect: [test]\n" });
+    expect(await cs.json(RUN, misnamed)).toMatchObject({
+      code: 2,
+      message: expect.stringContaining("Rename .countersign.yml"),
+    });
+  });
+
   test("a wrong token, or a server that is not there", async () => {
     const remote = (env) => cs.caller.json(["list"], { env });
     expect(await remote({ COUNTERSIGN_TOKEN: "cst_wrong" })).toMatchObject({

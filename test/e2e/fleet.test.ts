@@ -4,9 +4,10 @@ import { connect } from "nats";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { NatsBus, WORK_STREAM } from "../../proto/bus/nats.js";
 import { eventsOf, startProvider } from "../../scripts/lib/scripted-provider.mjs";
-import { Team } from "../support/deployments.js";
+import { HOLD, Team } from "../support/deployments.js";
 import { filesOf } from "../support/files.js";
 import { captureOf } from "../support/random-trees.js";
+import { end } from "../support/servers.js";
 
 const KEY = "dummy-provider-key";
 const MODEL = "claude-haiku-4-5";
@@ -377,6 +378,15 @@ describe("the HTTP API", () => {
       message: expect.stringContaining("goal"),
     });
   });
+});
+
+test("a real runner that is stopped hands its work back at once, and leaves no container", async () => {
+  await cs.startRunner();
+  const { id } = await cs.run(repo, HOLD, "--detach");
+  open.push(id);
+  await cs.logged(id, "started");
+  await end(cs.runnerProcess);
+  expect([cs.runnerProcess.exitCode, (await show(id)).state, await cs.runner.containers()]).toEqual([0, "queued", []]);
 });
 
 // Late, because a control plane takes nothing back until it has been up for the length of a lease.

@@ -219,6 +219,11 @@ describe.each(BOTH)("$name", ({ kind, processes }) => {
       }
       expect(read(repo, "src/a.txt")).toBe("old\nnew\n");
 
+      writeFileSync(join(repo, "src/a.txt"), "later work\n");
+      expect(await cs.json(["apply", task.id], repo)).toMatchObject({
+        code: 4,
+        message: expect.stringContaining("already applied"),
+      });
       git(repo, "checkout", ".");
       expect(await cs.json(["apply", task.id], repo)).toMatchObject({ code: 0 });
       expect(read(repo, "src/a.txt")).toBe("old\nnew\n");

@@ -212,12 +212,11 @@ describe("gates", () => {
     ]);
   });
 
-  test("that are not executable go back to the worker", async () => {
-    const source = "if grep -q 'Permission denied' /tmp/packet; then chmod +x t.sh; else echo true > t.sh; fi";
-    expect(await cs.run(cs.repository(FILES), source, "--gate", "./t.sh")).toMatchObject({
-      waiting_for: "approval",
-      attempt: 2,
-    });
+  test("that the worker's own slip keeps from starting go back to the worker", async () => {
+    const source = `if grep -q 'Permission denied' /tmp/packet; then chmod +x t.sh
+      elif grep -q 't.sh is not in the sandbox' /tmp/packet; then echo true > t.sh; else touch other; fi`;
+    const task = await cs.run(cs.repository(FILES), source, "--gate", "./t.sh");
+    expect(task).toMatchObject({ waiting_for: "approval", attempt: 3 });
   });
 
   test("run in their cwd, and fail at their timeout", async () => {

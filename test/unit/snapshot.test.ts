@@ -104,3 +104,44 @@ test("a filtered file is always in its stored form, and edits that git is told t
     "new filtered",
   ]);
 });
+
+test("swaps of file, folder and link, an intent to add and a merge in progress are taken as they stand", async () => {
+  const root = repository({ a: "base\n", file: "", "folder/x": "", "linked/x": "", "real/x": "" });
+  git(root, "checkout", "--quiet", "-b", "other");
+  writeFiles(root, { a: "other\n" });
+  commitAll(root);
+  git(root, "checkout", "--quiet", "-");
+  writeFiles(root, { a: "mine\n" });
+  commitAll(root);
+  expect(() => git(root, "merge", "other")).toThrow();
+  for (const path of ["file", "folder", "linked"]) fs.rmSync(join(root, path), { recursive: true });
+  writeFiles(root, { "file/y": "", folder: "", intended: "" });
+  fs.symlinkSync("real", join(root, "linked"));
+  git(root, "add", "--intent-to-add", "intended");
+  expect(await snapshotOf(root)).toMatchObject({
+    files: ["a", "file/y", "folder", "intended", "linked", "real/x"],
+    a: expect.stringContaining("<<<<<<<"),
+  });
+
+  writeFiles(root, { ".gitattributes": "a filter=strip\n" });
+  git(root, "config", "filter.strip.clean", "cat");
+  await expect(snapshotOf(root)).rejects.toThrow("Resolve the conflict in a");
+});
+
+test("a submodule's own filter does not run", async () => {
+  const [root, marker] = [repository({ a: "a" }), join(scratchFolder(), "ran")];
+  git(
+    root,
+    "-c",
+    "protocol.file.allow=always",
+    "submodule",
+    "--quiet",
+    "add",
+    repository({ m: "1", ".gitattributes": "m filter=spy\n" }),
+    "lib",
+  );
+  git(join(root, "lib"), "config", "filter.spy.clean", `touch ${marker}; cat`);
+  writeFiles(root, { "lib/m": "2" });
+  expect((await snapshotOf(root)).files).toEqual([".gitmodules", "a", "lib"]);
+  expect(fs.existsSync(marker)).toBe(false);
+});
