@@ -28,7 +28,7 @@ export async function findCheckout(cwd: string): Promise<Checkout> {
     here.text(["config", "--list", "--name-only", "-z"]).catch(() => ""),
   ]);
   const [root = "", prefix = "", commonDirectory = "", format, index = "", objects = ""] = located.split("\n");
-  if (root.startsWith("--")) throw new Failure("needs_context", "Countersign needs git 2.31 or later.");
+  if (root.startsWith("--")) throw new Failure("needs_context", "Countersign needs git 2.32 or later.");
   if (format !== "sha1") {
     throw new Failure("needs_context", `${root} uses ${String(format)} objects; only SHA-1 is supported.`);
   }

@@ -67,7 +67,7 @@ export class Git {
       yield* child.stdout as AsyncIterable<Buffer>;
       const end = await ended;
       if (codeOf(end) === "ENOENT") {
-        throw new Failure("needs_context", "git is not on PATH. Install git 2.31 or later.");
+        throw new Failure("needs_context", "git is not on PATH. Install git 2.32 or later.");
       }
       if (end !== 0) throw end instanceof Error ? end : new GitError(String(args[0]), stderr.trim());
     } finally {
