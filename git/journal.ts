@@ -5,7 +5,7 @@ import { Journal, type FileState } from "../proto/journal.js";
 import { acquireLock } from "../proto/lock.js";
 import { fromRaw, toRaw } from "../proto/path.js";
 import { Failure } from "../proto/status.js";
-import { readFile, removeLeftovers, writeAll, type DiskFile, type Write } from "./worktree.js";
+import { deletionsFirst, readFile, removeLeftovers, writeAll, type DiskFile, type Write } from "./worktree.js";
 
 export interface Step extends Write {
   before: DiskFile | null;
@@ -107,7 +107,7 @@ export class Journals {
       }
     });
     // One at a time, so that a file which cannot be put back does not hold up the rest.
-    for (const write of writes.sort((a, b) => Number(Boolean(a.file)) - Number(Boolean(b.file)))) {
+    for (const write of deletionsFirst(writes)) {
       try {
         writeAll(root, [write]);
       } catch {

@@ -56,9 +56,14 @@ export function filesUnder(root: string, folder: RawPath): RawPath[] {
   });
 }
 
-/** Deletes first, since a file may take a folder's place or a folder a file's. Each file is replaced atomically. */
+/** A file may take a folder's place, or a folder a file's. */
+export function deletionsFirst(writes: Write[]): Write[] {
+  return writes.toSorted((a, b) => Number(Boolean(a.file)) - Number(Boolean(b.file)));
+}
+
+/** Each file is replaced atomically. */
 export function writeAll(root: string, writes: Write[]): void {
-  for (const { path, file } of writes.toSorted((a, b) => Number(Boolean(a.file)) - Number(Boolean(b.file)))) {
+  for (const { path, file } of deletionsFirst(writes)) {
     try {
       if (file) write(root, path, file);
       else remove(root, path);

@@ -17,6 +17,8 @@ export const LEASE_HEADER = "x-countersign-lease";
 export const STALE_LEASE = 410;
 /** Carries the method and path that a sandbox asked for, so that they never become part of one of our URLs. */
 export const TARGET_HEADER = "x-countersign-target";
+/** The runner buffers a model call up to this size, and the gateway accepts no more. */
+export const MAX_MODEL_REQUEST_BYTES = 32 * 2 ** 20;
 
 export const Problem = z.looseObject({ status: Status, message: z.string() }).meta({ id: "Problem" });
 export const Done = z.object({ status: z.literal("ok") });

@@ -1,11 +1,10 @@
 import { once } from "node:events";
 import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
-import { TARGET_HEADER } from "../proto/api.js";
+import { MAX_MODEL_REQUEST_BYTES, TARGET_HEADER } from "../proto/api.js";
 import { ByteReader, readAtMost } from "../proto/streams.js";
 import type { Lease } from "./lease.js";
 import type { ModelCallHandler } from "./sandbox/sandbox.js";
 
-const MAX_BODY_BYTES = 32 * 2 ** 20;
 /** Each call is a row and a ledger entry, even a refused one. */
 const MAX_CALLS = 5000;
 
@@ -34,9 +33,9 @@ async function relay(
     hungUp.abort();
   });
   const request = new ByteReader(call.iterator({ destroyOnReturn: false }));
-  const body = await readAtMost(request.rest(), MAX_BODY_BYTES + 1);
+  const body = await readAtMost(request.rest(), MAX_MODEL_REQUEST_BYTES + 1);
   await request.drain();
-  if (body.length > MAX_BODY_BYTES || number > MAX_CALLS) {
+  if (body.length > MAX_MODEL_REQUEST_BYTES || number > MAX_CALLS) {
     call.respond({ ":status": number > MAX_CALLS ? 403 : 413 }, { endStream: true });
     return;
   }

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 import { createParser } from "eventsource-parser";
 import * as z from "zod";
+import { MAX_MODEL_REQUEST_BYTES } from "../../proto/api.js";
 import { parseJson } from "../../proto/client.js";
 import { clip } from "../../proto/text.js";
 import { NO_TOKENS, type Tokens } from "../../proto/usage.js";
@@ -8,7 +9,6 @@ import { NO_TOKENS, type Tokens } from "../../proto/usage.js";
 // Anthropic's Messages protocol: which requests may pass, and what a reply says was used.
 
 export const INFERENCE_TARGET = /^POST (\/v1\/messages(?:\?beta=true)?)$/;
-export const MAX_REQUEST_BYTES = 32 * 2 ** 20;
 
 const Request = z.looseObject({
   model: z.string(),
@@ -24,7 +24,7 @@ const INLINE_SOURCES = ["base64", "text", "content"];
 export type Inspection = { refusal: string } | { mostTokens: Tokens };
 
 export function inspectRequest(body: Buffer, model: string): Inspection {
-  if (body.length > MAX_REQUEST_BYTES) return { refusal: "the request is over 32 MiB" };
+  if (body.length > MAX_MODEL_REQUEST_BYTES) return { refusal: "the request is over 32 MiB" };
   const text = body.toString();
   const json = parseJson(text);
   const request = Request.safeParse(json).data;

@@ -1,13 +1,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import * as z from "zod";
-import { TARGET_HEADER } from "../../proto/api.js";
+import { MAX_MODEL_REQUEST_BYTES, TARGET_HEADER } from "../../proto/api.js";
 import { Failure } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
 import { formatUsd, NO_TOKENS } from "../../proto/usage.js";
 import { leaseOf, withLease, type Lease } from "../fleet/leases.js";
 import { LeaseHeaders } from "../fleet/routes.js";
 import type { Api, Services } from "../services.js";
-import { INFERENCE_TARGET, inspectRequest, MAX_REQUEST_BYTES } from "./anthropic.js";
+import { INFERENCE_TARGET, inspectRequest } from "./anthropic.js";
 import { reserve, settle } from "./calls.js";
 import { findProvider } from "./providers.js";
 import { refuse, relay } from "./relay.js";
@@ -49,7 +49,7 @@ async function serveCall(
     refuse(response, 404, "only POST /v1/messages is relayed");
     return;
   }
-  const body = await readAtMost(request, MAX_REQUEST_BYTES + 1);
+  const body = await readAtMost(request, MAX_MODEL_REQUEST_BYTES + 1);
 
   const { call, refusal } = await withLease(services, lease, async (change, invocation) => {
     const { phase, route, budget_micro_usd } = change.task;
