@@ -40,7 +40,7 @@ function importRules(folder, allowed) {
 }
 
 export default defineConfig(
-  { ignores: ["dist/", "control-plane/prisma/generated/"] },
+  { ignores: ["dist/", ".tools/", "control-plane/prisma/generated/"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { curly: ["error", "multi-line"] } },
   { files: ["test/**/*.ts"], extends: [tseslint.configs.recommended] },

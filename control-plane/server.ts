@@ -8,6 +8,7 @@ import { addRoutes, createApi } from "./app.js";
 import { ensureToken } from "./auth/tokens.js";
 import { answerRunners } from "./fleet/requests.js";
 import { sweepUntilStopped } from "./fleet/sweeper.js";
+import { Outbound } from "./outbound.js";
 import { connectDatabase, type Database } from "./prisma/database.js";
 import { Repositories } from "./repos/repositories.js";
 import type { Services } from "./services.js";
@@ -41,7 +42,17 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   setMaxListeners(0, stopping.signal);
   const api = createApi();
   const repositories = new Repositories(db, home, databaseUrl ? "database" : "disk");
-  const services: Services = { db, bus, config, configPath, repositories, log: api.log, stopping: stopping.signal };
+  const services: Services = {
+    db,
+    bus,
+    config,
+    configPath,
+    home,
+    repositories,
+    outbound: new Outbound(config.network, home),
+    log: api.log,
+    stopping: stopping.signal,
+  };
 
   try {
     await addRoutes(api, services, options.requestStop);

@@ -8,6 +8,7 @@ import type {
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import type { Bus } from "../proto/bus/bus.js";
 import type { ServerConfig } from "../proto/config.js";
+import type { Outbound } from "./outbound.js";
 import type { Db } from "./prisma/database.js";
 import type { Repositories } from "./repos/repositories.js";
 
@@ -18,7 +19,10 @@ export interface Services {
   config: ServerConfig;
   /** Named in messages that ask for a change of setting. */
   configPath: string;
+  /** COUNTERSIGN_HOME. */
+  home: string;
   repositories: Repositories;
+  outbound: Outbound;
   log: FastifyBaseLogger;
   /** Aborted when the control plane begins to stop. */
   stopping: AbortSignal;

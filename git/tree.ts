@@ -51,13 +51,28 @@ export class Tree {
     return last.folded?.get(foldName(absent)) ? "differs from another path only by case or Unicode form" : undefined;
   }
 
-  async set(path: RawPath, mode: string, content: Buffer): Promise<void> {
+  set(path: RawPath, mode: string, content: Buffer): Promise<void> {
+    return this.put(path, { mode, content, oid: objectId({ type: "blob", content }) });
+  }
+
+  /** Places a file or a folder whose objects the repository already has. */
+  graft(path: RawPath, { mode, oid }: TreeEntry): Promise<void> {
+    return this.put(path, { mode, oid });
+  }
+
+  /** The entries of a folder; the root is "". Empty if there is no such folder. */
+  async list(folder: RawPath): Promise<Map<RawPath, TreeEntry>> {
+    const node = folder === "" ? this.root : await this.get(folder);
+    return node?.mode === TREE_MODE ? this.children(node) : new Map<RawPath, TreeEntry>();
+  }
+
+  private async put(path: RawPath, entry: Node): Promise<void> {
     const names = path.split("/");
     let parent = this.root;
     for (const [index, name] of names.entries()) {
       const node: Node =
         index === names.length - 1
-          ? { mode, content, oid: objectId({ type: "blob", content }) }
+          ? entry
           : ((await this.children(parent)).get(name) ?? { mode: TREE_MODE, oid: EMPTY_TREE });
       await this.link(parent, name, node);
       parent = node;

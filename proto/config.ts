@@ -1,6 +1,8 @@
 import * as z from "zod";
 import { Prose, seconds, Version } from "./fields.js";
+import { ForgesConfig } from "./forge.js";
 import { Command } from "./gate.js";
+import { HttpUrl, NetworkConfig } from "./network.js";
 
 const Name = z.string().regex(/^\w[\w.-]{0,63}$/, "a name may hold letters, digits, dots, dashes and underscores");
 const DAY = 24 * 3600;
@@ -8,7 +10,7 @@ const DAY = 24 * 3600;
 const ProviderConfig = z
   .strictObject({
     protocol: z.enum(["anthropic", "openai", "gemini"]),
-    base_url: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }),
+    base_url: HttpUrl,
     // The message must not repeat the value: people paste the key itself here.
     key_env: z
       .string()
@@ -80,6 +82,8 @@ export const ServerConfig = z
     routes: z.record(Name, RouteConfig).default({}),
     default_worker: Name.optional(),
     sandbox: SandboxLimits.prefault({}),
+    network: NetworkConfig.prefault({}),
+    forges: ForgesConfig,
     runner: z.strictObject({ slots: z.int().min(1).max(256).default(4), base_image: Prose.optional() }).prefault({}),
     fleet: z.strictObject({ lease_seconds: seconds(3600).default(30) }).prefault({}),
   })

@@ -47,7 +47,7 @@ export type FileSummary = z.infer<typeof FileSummary>;
 
 export const Finding = z
   .object({
-    kind: z.enum(["out_of_scope", "protected", "unsafe_path"]),
+    kind: z.enum(["out_of_scope", "protected", "unsafe_path", "lfs", "by_product", "setup_input", "conflict"]),
     severity: z.enum(["refuse", "flag"]),
     file: z.string(),
     line: z.int().nullable(),

@@ -1,4 +1,4 @@
-import http, { type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
+import http, { type Agent, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import { pipeline } from "node:stream/promises";
 import type { Bytes } from "./streams.js";
 
@@ -7,16 +7,17 @@ export interface HttpRequest {
   headers: OutgoingHttpHeaders;
   body?: Buffer | Bytes;
   signal?: AbortSignal;
+  agent?: Agent;
 }
 
 /**
  * Resolves at the reply's headers. Unlike `fetch` it follows no redirect, decodes nothing, puts no time limit on a
  * quiet stream, and costs a short-lived command nothing to load.
  */
-export async function send(url: URL, { method, headers, body, signal }: HttpRequest): Promise<IncomingMessage> {
+export async function send(url: URL, { body, ...options }: HttpRequest): Promise<IncomingMessage> {
   const transport = url.protocol === "https:" ? (await import("node:https")).default : http;
   return new Promise((resolve, reject) => {
-    const request = transport.request(url, { method, headers, signal }, resolve).on("error", reject);
+    const request = transport.request(url, options, resolve).on("error", reject);
     if (body === undefined || Buffer.isBuffer(body)) request.end(body);
     else pipeline(body, request).catch(reject);
   });

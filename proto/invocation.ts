@@ -5,12 +5,15 @@ import { Oid } from "./hash.js";
 import { Snapshot } from "./snapshot.js";
 
 const Inputs = z.object({
-  version: z.literal(1),
+  /** 2 when a runner that knows only 1 would pass over something that matters. */
+  version: z.literal([1, 2]),
   id: z.string(),
   task: z.string(),
   snapshot: Snapshot,
   /** What the workspace holds at the start: the snapshot, plus the last sealed delta if there is one. */
   tree: Oid,
+  /** The same trees with submodules and LFS files filled in. The control plane adds this when it hands a manifest out. */
+  view: z.object({ snapshot: Oid, tree: Oid, base: Oid.optional() }).optional(),
   gates: z.array(Gate),
   limits: SandboxLimits.strip(),
 });
@@ -24,6 +27,11 @@ export const Manifest = z
   .meta({ id: "Manifest" });
 export type Manifest = z.infer<typeof Manifest>;
 export type WorkerManifest = Extract<Manifest, { kind: "worker" }>;
+
+/** The trees that a sandbox is filled from. */
+export function viewsOf({ view, snapshot, tree }: Manifest): NonNullable<Manifest["view"]> {
+  return view ?? { snapshot: snapshot.tree, tree, base: snapshot.lineage[0] };
+}
 
 /** A worker stops and asks by starting a line of its last message with this. */
 export const QUESTION_MARKER = "NEEDS_CONTEXT:";

@@ -15,10 +15,14 @@ export const Snapshot = z
     policy_tree: Oid,
     /** The trees of the base commit and its latest ancestors, newest first: all that a sandbox may be built on. */
     lineage: z.array(Oid).max(MAX_LINEAGE),
+    /** What a sandbox holds in place of submodules and LFS pointers. See git/view.ts. */
+    filled: Oid.optional(),
+    /** Set when the control plane took the snapshot from a registered repository. */
+    remote: z.object({ name: z.string().max(200), ref: z.string().max(1000) }).optional(),
   })
   .meta({ id: "Snapshot" });
 export type Snapshot = z.infer<typeof Snapshot>;
 
-export function sourceSnapshotHash({ repository, base_commit, tree }: Snapshot): string {
-  return domainHash("source_snapshot", { repository, base_commit, tree });
+export function sourceSnapshotHash({ repository, base_commit, tree, filled }: Snapshot): string {
+  return domainHash("source_snapshot", { repository, base_commit, tree, filled });
 }

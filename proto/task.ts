@@ -2,6 +2,7 @@ import * as z from "zod";
 import { Route } from "./config.js";
 import { DeltaSummary, FileSummary, Finding } from "./delta.js";
 import { Actor, Approval, Mode } from "./evidence.js";
+import { Push } from "./forge.js";
 import { Gate, GateRecord } from "./gate.js";
 import { Oid, Sha256 } from "./hash.js";
 import { Policy } from "./policy.js";
@@ -81,6 +82,7 @@ export const Task = Brief.extend({
   binding: Sha256.nullable(),
   approval: Approval.nullable(),
   applied: z.boolean(),
+  push: Push.optional(),
 });
 export type Task = z.infer<typeof Task>;
 
@@ -126,6 +128,11 @@ export const TaskView = z
     gates: z.array(GateRecord),
     approval: Approval.nullable(),
     applied: z.boolean(),
+    push: Push.nullable().default(null),
+    /** The registered repository and ref that the task started from, if it had no checkout. */
+    remote: Snapshot.shape.remote.unwrap().nullable().default(null),
+    /** What the caller should know of how the task is set up. */
+    notes: z.array(z.string()).default([]),
     phases: z.array(PhaseRecord),
     created_by: Actor,
     created_at: z.iso.datetime(),

@@ -1,5 +1,5 @@
 import { requiredProgram } from "../proto/gate.js";
-import type { InvocationResult, Manifest, Outcome } from "../proto/invocation.js";
+import { viewsOf, type InvocationResult, type Manifest, type Outcome } from "../proto/invocation.js";
 import { Failure, messageOf } from "../proto/status.js";
 import { clip, listSome } from "../proto/text.js";
 import type { Layers } from "./environments/layers.js";
@@ -65,7 +65,7 @@ async function inSandbox(
   try {
     const programs = manifest.gates.flatMap((gate) => requiredProgram(gate) ?? []);
     const [{ fingerprint, missing }] = await Promise.all([
-      checkOut(sandbox, { snapshot: manifest.snapshot.tree, tree: manifest.tree, pack, programs }),
+      checkOut(sandbox, { ...viewsOf(manifest), pack, programs }),
       sandbox.ready(),
     ]);
     if (manifest.kind === "verifier") return { gates: await verify(sandbox, manifest, fingerprint, lease.log) };

@@ -2,7 +2,7 @@ import { createWriteStream } from "node:fs";
 import { PassThrough } from "node:stream";
 import { finished } from "node:stream/promises";
 import { promisify } from "node:util";
-import type { Manifest } from "../proto/invocation.js";
+import { viewsOf, type Manifest } from "../proto/invocation.js";
 import { fromRaw } from "../proto/path.js";
 import type { Bytes } from "../proto/streams.js";
 import { clip, listSome, plain } from "../proto/text.js";
@@ -60,18 +60,14 @@ export async function refreshIndex(sandbox: Sandbox): Promise<void> {
 }
 
 /** Ends the worker's processes and writes its changes to `file`, up to `maxBytes`. Returns git's warnings. */
-export async function capture(
-  sandbox: Sandbox,
-  { snapshot, tree }: Manifest,
-  file: string,
-  maxBytes: number,
-): Promise<string> {
+export async function capture(sandbox: Sandbox, manifest: Manifest, file: string, maxBytes: number): Promise<string> {
+  const { snapshot, tree } = viewsOf(manifest);
   const spool = createWriteStream(file).on("error", () => undefined);
   const write = promisify(spool.write.bind(spool) as (chunk: Buffer, done: (error?: Error | null) => void) => boolean);
   const full = new AbortController();
   let size = 0;
   try {
-    const { exitCode, stderr } = await script(sandbox, ["capture", snapshot.tree, tree], {
+    const { exitCode, stderr } = await script(sandbox, ["capture", snapshot, tree], {
       stop: full,
       async onStdout(chunk) {
         await write(chunk);

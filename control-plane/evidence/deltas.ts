@@ -15,10 +15,10 @@ export async function receiveCapture(services: Services, lease: Lease, capture: 
   const { task, manifest } = await readLeased(services.db, lease);
   if (manifest.kind !== "worker") throw new HttpFailure(403, "Only a worker has a delta.");
   const captured = await parseCapture(capture, manifest.limits.delta_mb);
-  const { repository, tree } = task.snapshot;
-  const bare = await services.repositories.open(repository, [tree]);
+  const { repository, tree, filled = tree } = task.snapshot;
+  const bare = await services.repositories.open(repository, [tree, filled]);
   using objects = bare.objects();
-  const { delta, pack, refused } = await seal(objects, tree, captured);
+  const { delta, pack, refused } = await seal(objects, task.snapshot, captured);
   const packHash = await services.repositories.addDelta(repository, pack, delta.result_tree);
 
   const lines = await bare.lineCounts(tree, delta.result_tree);

@@ -3,6 +3,7 @@ import { Tree } from "../../git/tree.js";
 import { FileMode, SYMLINK, type Change, type Finding, type SealedDelta } from "../../proto/delta.js";
 import { sha256 } from "../../proto/hash.js";
 import { fromRaw, unsafePathReason, type RawPath } from "../../proto/path.js";
+import type { Snapshot } from "../../proto/snapshot.js";
 import type { CapturedChange } from "./capture.js";
 
 export interface Sealing {
@@ -16,7 +17,11 @@ export interface Sealing {
 type Refusals = Map<RawPath, string>;
 
 /** Replays a capture on the snapshot, in git objects alone. */
-export async function seal(objects: ObjectReader, snapshotTree: string, captured: CapturedChange[]): Promise<Sealing> {
+export async function seal(
+  objects: ObjectReader,
+  { tree: snapshotTree }: Pick<Snapshot, "tree" | "filled">,
+  captured: CapturedChange[],
+): Promise<Sealing> {
   const sorted = captured.toSorted((a, b) => (a.path < b.path ? -1 : 1));
   const refusals: Refusals = new Map();
   let { tree, changes } = await replay(objects, snapshotTree, sorted, refusals);

@@ -2,12 +2,13 @@ import { Readable } from "node:stream";
 import * as z from "zod";
 import { Done, LEASE_HEADER } from "../../proto/api.js";
 import { Oid } from "../../proto/hash.js";
-import { Manifest } from "../../proto/invocation.js";
+import { Manifest, viewsOf } from "../../proto/invocation.js";
 import { ByteReader } from "../../proto/streams.js";
 import { HttpFailure } from "../errors.js";
 import { receiveCapture } from "../evidence/deltas.js";
+import { storedView } from "../repos/views.js";
 import type { Api, Services } from "../services.js";
-import { leaseOf, readLeased } from "./leases.js";
+import { leaseOf, readLeased, type Lease } from "./leases.js";
 
 export const LeaseHeaders = z.looseObject({ [LEASE_HEADER]: z.string() });
 
@@ -19,7 +20,7 @@ export function fleetRoutes(api: Api, services: Services): void {
   api.get(
     "/v1/lease/manifest",
     { config, schema: { summary: "The leased invocation's inputs", headers, response: { 200: Manifest } } },
-    async (request) => (await readLeased(services.db, leaseOf(request))).manifest,
+    (request) => leasedManifest(services, leaseOf(request)),
   );
 
   api.get(
@@ -34,12 +35,15 @@ export function fleetRoutes(api: Api, services: Services): void {
       },
     },
     async (request, reply) => {
-      const { snapshot, tree } = (await readLeased(services.db, leaseOf(request))).manifest;
-      const held = request.query.held === undefined ? [] : [request.query.held];
-      if (held.some((oid) => !snapshot.lineage.includes(oid))) {
+      const manifest = await leasedManifest(services, leaseOf(request));
+      const { snapshot } = manifest;
+      const ancestor = request.query.held;
+      if (ancestor !== undefined && !snapshot.lineage.includes(ancestor)) {
         throw new HttpFailure(403, "That tree is no ancestor of the snapshot.");
       }
-      const wanted = request.query.of === "base" ? snapshot.lineage.slice(0, 1) : [snapshot.tree, tree];
+      const held = ancestor === undefined ? [] : [await storedView(services, snapshot, ancestor)];
+      const views = viewsOf(manifest);
+      const wanted = request.query.of === "base" ? (views.base ? [views.base] : []) : [views.snapshot, views.tree];
       const bare = await services.repositories.open(snapshot.repository, [...wanted, ...held]);
       return reply.type("application/octet-stream").send(Readable.from(bare.pack(wanted, held)));
     },
@@ -63,4 +67,13 @@ export function fleetRoutes(api: Api, services: Services): void {
       return { status: "ok" as const };
     },
   );
+}
+
+async function leasedManifest(services: Services, lease: Lease): Promise<Manifest> {
+  const { manifest } = await readLeased(services.db, lease);
+  const { snapshot, tree } = manifest;
+  if (snapshot.filled === undefined) return manifest;
+  const viewOf = (oid: string): Promise<string> => storedView(services, snapshot, oid);
+  const base = snapshot.lineage[0] && (await viewOf(snapshot.lineage[0]));
+  return { ...manifest, version: 2, view: { snapshot: await viewOf(snapshot.tree), tree: await viewOf(tree), base } };
 }

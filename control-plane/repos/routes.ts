@@ -1,23 +1,13 @@
 import * as z from "zod";
 import { Done, RepositoryReply, RepositoryRequest } from "../../proto/api.js";
 import { Oid } from "../../proto/hash.js";
-import type { Principal } from "../auth/tokens.js";
-import { HttpFailure } from "../errors.js";
-import type { Db } from "../prisma/database.js";
 import type { Api, Services } from "../services.js";
+import { ownRepository } from "./access.js";
 
 const Oids = z
   .string()
   .transform((list) => list.split(",").filter(Boolean))
   .pipe(z.array(Oid).max(16));
-
-/** Knowing a tree's id must not give one caller another's files. */
-export async function ownRepository(db: Db, principal: Principal, id: string): Promise<{ name: string }> {
-  const repository =
-    z.uuid().safeParse(id).success && (await db.repository.findFirst({ where: { id, ownerId: principal.id } }));
-  if (!repository) throw new HttpFailure(404, `You have no repository ${id} on this server.`);
-  return repository;
-}
 
 export function repositoryRoutes(api: Api, { db, repositories }: Services): void {
   api.post(

@@ -1,5 +1,6 @@
 import type { Finding } from "../../proto/delta.js";
 import type { Actor } from "../../proto/evidence.js";
+import type { Push } from "../../proto/forge.js";
 import { describeGate, describeGateOutcome, type GateRecord } from "../../proto/gate.js";
 import type { Outcome } from "../../proto/invocation.js";
 import type { FailureStatus } from "../../proto/status.js";
@@ -32,6 +33,10 @@ export function waiting({ id, binding }: Task, waitingFor: "approval" | "apply")
 
 export function applied({ delta }: Task): string {
   return `Applied ${count(delta?.files.length ?? 0, "file")}.`;
+}
+
+export function pushed({ branch, pull_request }: Push): string {
+  return `Pushed to the branch ${branch}.${pull_request ? `\nPull request: ${pull_request.url}` : ""}`;
 }
 
 export function withNextStep(task: Task, { status, message }: Ending): Ending {

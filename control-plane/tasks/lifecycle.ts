@@ -1,5 +1,7 @@
 import type { DeltaSummary } from "../../proto/delta.js";
 import { bindingOf, type Actor, type Evidence } from "../../proto/evidence.js";
+import type { Push } from "../../proto/forge.js";
+import { canonicalJson } from "../../proto/hash.js";
 import type { InvocationResult, Manifest } from "../../proto/invocation.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import type { Brief, Phase, PhaseRecord, Task } from "../../proto/task.js";
@@ -20,6 +22,7 @@ export type Event =
   | { type: "approved"; binding: string; by: Actor }
   | { type: "revised"; message: string; by: Actor }
   | { type: "applied"; binding: string; by: Actor }
+  | { type: "pushed"; push: Push; by: Actor }
   | { type: "cancelled"; by: Actor };
 
 export type Effect =
@@ -126,6 +129,17 @@ export function transition(task: Task, event: Event, at: string): Transition {
       return move
         .leave("passed", "integrate")
         .set({ applied: true, waiting_for: null, message: explain.applied(task) })
+        .stay();
+
+    case "pushed":
+      if (!task.approval) return { refused: explain.notApproved(task) };
+      if (task.approval.binding !== event.push.binding || !isCurrent(task, event.push.binding)) {
+        return { refused: explain.staleBinding(task, event.push.binding) };
+      }
+      if (canonicalJson(task.push ?? null) === canonicalJson(event.push)) return move.stay();
+      return move
+        .leave(task.waiting_for ? "passed" : null, "integrate")
+        .set({ push: event.push, waiting_for: null, message: explain.pushed(event.push) })
         .stay();
 
     case "cancelled":

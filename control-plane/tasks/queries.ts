@@ -62,7 +62,7 @@ export async function detailTask(db: Db, prefix: string): Promise<TaskDetail> {
   const rows = await db.invocation.findMany({
     where: { taskId: view.id },
     omit: { manifest: true },
-    include: { runner: { select: { name: true } }, delta: { select: { invocationId: true } } },
+    include: { runner: { select: { name: true } } },
     orderBy: { queuedAt: "asc" },
   });
   const invocations = rows.map((row) => ({
@@ -75,7 +75,12 @@ export async function detailTask(db: Db, prefix: string): Promise<TaskDetail> {
     claimed_at: row.claimedAt?.toISOString() ?? null,
     ended_at: row.endedAt?.toISOString() ?? null,
   }));
-  const deltas = rows.filter(({ delta }) => delta).map(({ id }) => id);
+  const sealed = await db.delta.findMany({
+    where: { taskId: view.id },
+    select: { invocationId: true },
+    orderBy: { sealedAt: "asc" },
+  });
+  const deltas = sealed.map(({ invocationId }) => invocationId);
   return { ...view, invocations, deltas, model_calls: await listCalls(db, view.id) };
 }
 
@@ -111,6 +116,9 @@ function toView(row: Row, spend: Spend = { microUsd: 0, estimated: false }): Tas
     gates: verification && verification.delta === delta?.invocation ? verification.gates : [],
     approval: task.approval,
     applied: task.applied,
+    push: task.push ?? null,
+    remote: task.snapshot.remote ?? null,
+    notes: [],
     phases: task.phases,
     created_by: task.created_by,
     created_at: task.created_at,

@@ -7,7 +7,7 @@ import { Failure } from "../../proto/status.js";
 import { stateOf, type Brief } from "../../proto/task.js";
 import { actorOf, type Principal } from "../auth/tokens.js";
 import { distinct, readConventions } from "../repos/conventions.js";
-import { ownRepository } from "../repos/routes.js";
+import { admitSnapshot } from "../repos/access.js";
 import { preflight, resolveMode, resolveWorker } from "../routing/resolve.js";
 import type { Services } from "../services.js";
 import { begin } from "./lifecycle.js";
@@ -50,10 +50,10 @@ async function resolve(
   principal: Principal,
   request: SubmitRequest,
 ): Promise<{ brief: Brief; instructions: string }> {
-  const { task: input, snapshot, budget_usd } = request;
+  const { task: input, budget_usd } = request;
   const mode = resolveMode(request);
   const route = resolveWorker(services, request.worker);
-  const repository = await ownRepository(services.db, principal, snapshot.repository);
+  const { name, snapshot } = await admitSnapshot(services, principal, request.snapshot);
   const bare = await services.repositories.open(snapshot.repository, [
     snapshot.tree,
     snapshot.policy_tree,
@@ -83,7 +83,7 @@ async function resolve(
     spec: { goal, plan, allowed_paths: distinct(allowed_paths), acceptance_criteria, constraints, out_of_scope, gates },
     policy,
     snapshot,
-    repository_name: repository.name,
+    repository_name: name,
     route,
     budget_micro_usd: budget_usd === undefined ? null : Math.round(budget_usd * 1e6),
     created_by: actorOf(principal),

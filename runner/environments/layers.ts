@@ -1,6 +1,6 @@
 import { packedObjects } from "../../git/objects.js";
 import { sha256 } from "../../proto/hash.js";
-import type { Manifest } from "../../proto/invocation.js";
+import { viewsOf, type Manifest } from "../../proto/invocation.js";
 import { readAtMost, type Bytes } from "../../proto/streams.js";
 import type { Lease } from "../lease.js";
 import type { DockerSandbox } from "../sandbox/docker-sandbox.js";
@@ -42,9 +42,9 @@ export class Layers {
     lease: Lease,
     start: (image: string) => Promise<DockerSandbox>,
   ): Promise<Opened> {
-    const { repository, lineage } = manifest.snapshot;
+    const { repository, lineage, filled = "" } = manifest.snapshot;
     const [base] = lineage;
-    const family = sha256(`${this.engine.instance} ${workerImage} ${repository}`).slice(0, 24);
+    const family = sha256(`${this.engine.instance} ${workerImage} ${repository}${filled}`).slice(0, 24);
     const nearest = (await this.nearest(family, lineage)) ?? { image: workerImage };
     // The difference is nearly always small, so the sandbox does not wait to find out.
     const [sandbox, pack] = await Promise.all([start(nearest.image), lease.pack("workspace", nearest.tree)]);
@@ -77,21 +77,22 @@ export class Layers {
     family: string,
     workerImage: string,
     tree: string,
-    { limits }: Manifest,
+    manifest: Manifest,
     lease: Lease,
   ): Promise<Layer> {
+    const view = viewsOf(manifest).base ?? tree;
     lease.log.add("note", "Caching the repository's files for later sandboxes.");
     const step = async (
       image: string,
       labels: Record<string, string>,
       work: (sandbox: DockerSandbox) => Promise<string>,
     ): Promise<string> => {
-      const sandbox = await this.engine.start(image, limits, labels);
+      const sandbox = await this.engine.start(image, manifest.limits, labels);
       sandbox.tieTo(lease.signal);
       return work(sandbox).finally(() => void sandbox.destroy());
     };
     const files = await step(workerImage, {}, async (sandbox) => {
-      await checkOut(sandbox, { snapshot: tree, tree, pack: await lease.pack("base") });
+      await checkOut(sandbox, { snapshot: view, tree: view, pack: await lease.pack("base") });
       return sandbox.commit();
     });
     try {

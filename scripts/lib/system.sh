@@ -34,3 +34,15 @@ install_packages() (
 disable_at_boot() {
   for unit; do as_root systemctl disable "$unit" >/dev/null 2>&1 || true; done
 }
+
+# install_from_conda_forge NAME PACKAGE...: into .tools/NAME, once.
+install_from_conda_forge() {
+  local prefix=$PWD/.tools/$1
+  shift
+  [[ ! -e $prefix/.installed ]] || return 0
+  command -v micromamba >/dev/null || fail "The extended tests take $* from conda-forge. Install micromamba: https://mamba.readthedocs.io"
+  say "Installing from conda-forge: $*"
+  rm -rf "$prefix"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
+  touch "$prefix/.installed"
+}

@@ -27,7 +27,7 @@ async function sealOn(before, changes) {
   const bare = BareRepository.open(scratchFolder());
   await bare.addPack(snapshot.git.pack([snapshot.tree], []));
   using objects = bare.objects();
-  const sealed = await seal(objects, snapshot.tree, await parseCapture([captureOf(changes)], 1));
+  const sealed = await seal(objects, snapshot, await parseCapture([captureOf(changes)], 1));
   await bare.addPack([sealed.pack]);
   await bare.checkComplete([sealed.delta.result_tree], []);
   return { root, bare, ...sealed };

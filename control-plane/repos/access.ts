@@ -1,0 +1,24 @@
+import * as z from "zod";
+import type { Snapshot } from "../../proto/snapshot.js";
+import type { Principal } from "../auth/tokens.js";
+import { HttpFailure } from "../errors.js";
+import type { Db } from "../prisma/database.js";
+import type { Services } from "../services.js";
+
+/** Knowing a tree's id must not give one caller another's files. */
+export async function ownRepository(db: Db, principal: Principal, id: string): Promise<{ name: string }> {
+  const repository =
+    z.uuid().safeParse(id).success && (await db.repository.findFirst({ where: { id, ownerId: principal.id } }));
+  if (!repository) throw new HttpFailure(404, `You have no repository ${id} on this server.`);
+  return repository;
+}
+
+/** The snapshot that a task may start from, given the one that its caller sent, with its repository's name. */
+export async function admitSnapshot(
+  { db }: Services,
+  principal: Principal,
+  snapshot: Snapshot,
+): Promise<{ name: string; snapshot: Snapshot }> {
+  const { name } = await ownRepository(db, principal, snapshot.repository);
+  return { name, snapshot: { ...snapshot, remote: undefined } };
+}

@@ -1,0 +1,19 @@
+import { formatPack } from "../../git/objects.js";
+import { viewOf } from "../../git/view.js";
+import type { Snapshot } from "../../proto/snapshot.js";
+import type { Services } from "../services.js";
+
+/** The tree that a sandbox holds for `tree`, stored in the snapshot's repository. */
+export async function storedView(
+  { repositories }: Pick<Services, "repositories">,
+  { repository, filled }: Snapshot,
+  tree: string,
+): Promise<string> {
+  if (filled === undefined) return tree;
+  using objects = (await repositories.open(repository, [tree, filled])).objects();
+  const view = await viewOf(objects, tree, filled);
+  if ((await repositories.knownTrees(repository, [view.oid])).length === 0) {
+    await repositories.addDelta(repository, await formatPack(view.objects), view.oid);
+  }
+  return view.oid;
+}
