@@ -1,7 +1,7 @@
 import { SYMLINK, type Change, type FileVersion } from "../proto/delta.js";
-import { sha256 } from "../proto/hash.js";
 import { fromRaw, toRaw, unsafePathReason, type RawPath } from "../proto/path.js";
 import { Failure } from "../proto/status.js";
+import type { DiskForms } from "./disk-forms.js";
 import type { Step } from "./journal.js";
 import { filesUnder, firstNonFolder, readFile, type DiskFile } from "./worktree.js";
 
@@ -9,58 +9,57 @@ export interface ApplyPlan {
   steps: Step[];
   /** Paths that do not hold what the delta expects to find. Nothing may be written unless this is empty. */
   conflicts: string[];
+  /** Paths that a sparse checkout leaves out. The steps write them, unless they are conflicts. */
+  sparse: string[];
 }
 
 /** Checks every pre-image and works out the writes. It changes nothing. */
-export function planApply(root: string, changes: Change[], contentOf: (file: FileVersion) => Buffer): ApplyPlan {
+export async function planApply(
+  forms: DiskForms,
+  changes: Change[],
+  contentOf: (file: FileVersion) => Buffer,
+): Promise<ApplyPlan> {
+  const { root } = forms;
+  for (const { path } of changes) {
+    const unsafe = unsafePathReason(toRaw(path));
+    if (unsafe) throw new Failure("scope_violation", `Nothing was written: ${path} ${unsafe}.`);
+  }
+  // Whatever runs a program comes first, so that the files are read as late as can be.
+  const [contents, leftOut] = await Promise.all([forms.toWrite(contentOf), forms.leftOut()]);
   const deleted = new Set(changes.filter(({ after }) => !after).map(({ path }) => toRaw(path)));
   const conflicts = new Set<RawPath>();
-  const steps = changes.map((change): Step => {
+  const sparse: string[] = [];
+  const steps: Step[] = [];
+  for (const change of changes) {
     const path = toRaw(change.path);
-    const unsafe = unsafePathReason(path);
-    if (unsafe) throw new Failure("scope_violation", `Nothing was written: ${change.path} ${unsafe}.`);
-
-    const before = readFile(root, path);
-    const form = change.before && before ? formOf(before, change.before) : undefined;
-    if (change.before && !form) conflicts.add(path);
-    if (!change.before) {
+    const [before, content] = [readFile(root, path), contents.get(path)];
+    if (leftOut.has(path)) sparse.push(change.path);
+    // Only the index could say that a file which is not on disk has been deleted.
+    if (!change.before || (!before && content && leftOut.has(path))) {
       for (const obstacle of obstacles(root, path)) if (!deleted.has(obstacle)) conflicts.add(obstacle);
-    }
-    if (!change.after) return { path, before, file: null };
+    } else if (!before || !(await forms.holds(path, before, change.before))) conflicts.add(path);
 
-    const link = change.after.mode === SYMLINK;
-    const content = contentOf(change.after);
-    const mode = link ? 0 : permissions(before, change);
-    return { path, before, file: { link, mode, content: form === "crlf" && !link ? toCrlf(content) : content } };
-  });
-  return { steps, conflicts: [...conflicts].map(fromRaw) };
+    const link = change.after?.mode === SYMLINK;
+    steps.push({
+      path,
+      before,
+      file: content ? { link, mode: link ? 0 : permissions(before, change), content } : null,
+    });
+  }
+  return { steps, conflicts: [...conflicts].map(fromRaw), sparse };
 }
 
 /** True when the checkout already holds the result of every change. */
-export function isApplied(root: string, changes: Change[]): boolean {
-  return changes.every(({ path, before, after }) => {
-    const file = readFile(root, toRaw(path));
-    if (!after || !file) return !after && !file;
-    return (
-      formOf(file, after) !== undefined &&
-      (before?.mode === after.mode || file.link || isExecutable(file.mode) === (after.mode === "100755"))
-    );
-  });
-}
-
-/** `crlf` when git, under `autocrlf` or `eol`, keeps the file with CRLF on disk and LF in the repository. */
-function formOf(file: DiskFile, version: FileVersion): "exact" | "crlf" | undefined {
-  if (file.link !== (version.mode === SYMLINK)) return undefined;
-  if (sha256(file.content) === version.sha256) return "exact";
-  if (file.link || file.content.includes(0)) return undefined;
-  const normalised = Buffer.from(file.content.toString("latin1").replaceAll("\r\n", "\n"), "latin1");
-  return sha256(normalised) === version.sha256 ? "crlf" : undefined;
-}
-
-/** Only where git will turn the result back into the approved bytes. */
-function toCrlf(content: Buffer): Buffer {
-  const text = content.toString("latin1");
-  return /[^\t\n\f -~\x80-\xff]/.test(text) ? content : Buffer.from(text.replaceAll("\n", "\r\n"), "latin1");
+export async function isApplied(forms: DiskForms, changes: Change[]): Promise<boolean> {
+  for (const { path, before, after } of changes) {
+    const file = readFile(forms.root, toRaw(path));
+    if (!after && !file && !(await forms.skipped()).has(toRaw(path))) continue;
+    if (!after || !file || !(await forms.holds(toRaw(path), file, after))) return false;
+    if (before?.mode !== after.mode && !file.link && isExecutable(file.mode) !== (after.mode === "100755")) {
+      return false;
+    }
+  }
+  return true;
 }
 
 /** Whatever stands where a new file is to go. Ignored files count: no snapshot saw them, and they are the user's. */

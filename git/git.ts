@@ -27,6 +27,11 @@ const SETTINGS: Record<string, string> = {
 /** These say where the user's settings are. Every other GIT_ variable could redirect or alter a command. */
 const INHERITED = /^GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|EXEC_PATH|CEILING_DIRECTORIES)$/;
 
+/** The input of a `-z --stdin` command, from records with one character per byte. */
+export function joinRecords(records: string[]): Buffer {
+  return Buffer.from(records.map((record) => `${record}\0`).join(""), "latin1");
+}
+
 /** Runs git with no hooks, no prompts and no redirection by the caller's variables. */
 export class Git {
   constructor(
@@ -37,6 +42,10 @@ export class Git {
 
   with(variables: Record<string, string>, settings: Record<string, string> = {}): Git {
     return new Git(this.cwd, { ...this.variables, ...variables }, { ...this.settings, ...settings });
+  }
+
+  in(cwd: string): Git {
+    return new Git(cwd, this.variables, this.settings);
   }
 
   spawn(args: string[]): ChildProcessWithoutNullStreams {

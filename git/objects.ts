@@ -7,6 +7,7 @@ import { ByteReader, readAtMost } from "../proto/streams.js";
 import type { Git } from "./git.js";
 
 export const TREE_MODE = "40000";
+export const GITLINK = "160000";
 
 export interface GitObject {
   type: "blob" | "tree";
@@ -33,6 +34,16 @@ export function parseTree(content: Buffer): Map<RawPath, TreeEntry> {
     const mode = content.toString("latin1", at, space).replace(/^0/, "");
     entries.set(content.toString("latin1", space + 1, end), { mode, oid: content.toString("hex", end + 1, end + 21) });
     at = end + 21;
+  }
+  return entries;
+}
+
+/** Reads the records of `ls-tree -z` or of `ls-files -z --stage`. */
+export function parseListing(records: string[]): Map<RawPath, TreeEntry> {
+  const entries = new Map<RawPath, TreeEntry>();
+  for (const record of records) {
+    const [, mode, oid, path] = /^(\d+) (?:\w+ )?([0-9a-f]{40})[ \d]*\t(.+)$/s.exec(record) ?? [];
+    if (mode && oid && path) entries.set(path, { mode, oid });
   }
   return entries;
 }

@@ -1,34 +1,43 @@
-import { copyFileSync, mkdirSync, mkdtempSync, rmSync, statSync, utimesSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { fromRaw } from "../proto/path.js";
+import { copyFileSync, statSync, utimesSync } from "node:fs";
+import type { SentTree } from "../proto/memo.js";
+import { fromRaw, type RawPath } from "../proto/path.js";
 import { EMPTY_TREE, MAX_LINEAGE, type Snapshot } from "../proto/snapshot.js";
 import { codeOf, Failure, messageOf } from "../proto/status.js";
 import type { Checkout } from "./checkout.js";
 import { GitError, type Git } from "./git.js";
-import { stageCheckout, type HeldBack } from "./stage.js";
+import { Memo } from "./memo.js";
+import { formatTree, GITLINK, objectId, ObjectReader, parseListing, type TreeEntry } from "./objects.js";
+import { Scratch } from "./scratch.js";
+import { isAttributesFile, stageCheckout, type Staged } from "./stage.js";
+import { Tree } from "./tree.js";
+import { readFile } from "./worktree.js";
 
 /** A tree made in a scratch index and object folder, which leaves the user's own untouched. */
-export interface ScratchTree extends Disposable {
+export interface ScratchTree extends Disposable, Staged {
   tree: string;
-  heldBack: HeldBack[];
+  scratch: Scratch;
   /** Sees the scratch objects as well as the repository's. */
   git: Git;
 }
 
-export type LocalSnapshot = ScratchTree & Omit<Snapshot, "version" | "repository">;
+export type LocalSnapshot = ScratchTree & Pick<Snapshot, "base_commit" | "lineage" | "policy_tree">;
 
 /** The commit `ref`, or with no `ref` the checkout as it stands. */
-export async function takeSnapshot(checkout: Checkout, ref?: string): Promise<LocalSnapshot> {
+export async function takeSnapshot(checkout: Checkout, ref?: string, memo = new Memo()): Promise<LocalSnapshot> {
   if (ref === undefined) {
-    const [scratch, head] = await Promise.all([readWorkingTree(checkout), ancestry(checkout, "HEAD")]);
+    const [scratch, head] = await Promise.all([readWorkingTree(checkout, memo), ancestry(checkout, "HEAD")]);
     return { ...scratch, ...head, policy_tree: head.lineage[0] ?? EMPTY_TREE };
   }
   const [base, head] = await Promise.all([ancestry(checkout, ref), ancestry(checkout, "HEAD")]);
   const [tree] = base.lineage;
   if (!tree) throw new Failure("needs_context", `--ref ${ref} names no commit in ${checkout.root}.`);
-  const policy_tree = head.lineage[0] ?? EMPTY_TREE;
-  return { ...base, tree, policy_tree, heldBack: [], git: checkout.git, [Symbol.dispose]: () => undefined };
+  const committed = await inScratch(checkout, async ({ git }) => {
+    const entries = [...parseListing(await git.records(["ls-tree", "-r", "-z", tree]))];
+    const submodules = entries.filter(([, { mode }]) => mode === GITLINK).map(([path]) => path);
+    const usesLfs = entries.some(([path]) => isAttributesFile(path));
+    return { tree, heldBack: [], untracked: [], large: [], submodules, usesLfs };
+  });
+  return { ...committed, ...base, policy_tree: head.lineage[0] ?? EMPTY_TREE };
 }
 
 async function ancestry({ git }: Checkout, ref: string): Promise<Pick<Snapshot, "base_commit" | "lineage">> {
@@ -46,26 +55,28 @@ async function ancestry({ git }: Checkout, ref: string): Promise<Pick<Snapshot, 
 }
 
 /** Tracked files as they are now, and untracked ones that are neither ignored nor held back. */
-export async function readWorkingTree(checkout: Checkout): Promise<ScratchTree> {
-  const scratch = mkdtempSync(join(tmpdir(), "countersign-"));
-  const dispose = (): void => {
-    process.off("exit", dispose);
-    rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
-  };
-  // Ctrl-C must not leave copies of the user's files behind.
-  process.on("exit", dispose);
+export function readWorkingTree(
+  checkout: Checkout,
+  memo = new Memo(),
+  options: { trackedOnly?: boolean } = {},
+): Promise<ScratchTree> {
+  return inScratch(checkout, async (scratch) => {
+    copyIndex(checkout.index, scratch.index);
+    const staged = await stageCheckout(scratch, memo, options);
+    // A partial clone would fetch every file that it lacks, only to see that it exists.
+    return { ...staged, tree: await scratch.git.text(["write-tree", "--missing-ok"]) };
+  });
+}
+
+async function inScratch(
+  checkout: Checkout,
+  read: (scratch: Scratch) => Promise<Staged & { tree: string }>,
+): Promise<ScratchTree> {
+  const scratch = new Scratch(checkout);
   try {
-    mkdirSync(join(scratch, "objects"));
-    copyIndex(checkout.index, join(scratch, "index"));
-    const git = checkout.git.with({
-      GIT_INDEX_FILE: join(scratch, "index"),
-      GIT_OBJECT_DIRECTORY: join(scratch, "objects"),
-      GIT_ALTERNATE_OBJECT_DIRECTORIES: `"${checkout.objects.replace(/["\\]/g, "\\$&")}"`,
-    });
-    const heldBack = await stageCheckout(checkout, git);
-    return { tree: await git.text(["write-tree"]), heldBack, git, [Symbol.dispose]: dispose };
+    return { ...(await read(scratch)), scratch, git: scratch.git, [Symbol.dispose]: scratch[Symbol.dispose] };
   } catch (error) {
-    dispose();
+    scratch[Symbol.dispose]();
     if (!(error instanceof GitError) && codeOf(error) !== "EACCES") throw error;
     throw new Failure("needs_context", `Cannot read the checkout at ${checkout.root}: ${messageOf(error)}`);
   }
@@ -80,11 +91,31 @@ function copyIndex(from: string, to: string): void {
   utimesSync(to, written, written);
 }
 
-/** The paths at which two `ls-tree -r -z` listings differ. */
-export function differingPaths(a: Buffer, b: Buffer): string[] {
-  const unmatched = new Set(a.toString("latin1").split("\0"));
-  for (const record of b.toString("latin1").split("\0")) {
-    if (!unmatched.delete(record)) unmatched.add(record);
+/** A tree of the large files that were read from disk. Once a server has it, no later pack needs to carry them. */
+export async function largeFilesOf({ git, tree, large }: ScratchTree): Promise<SentTree | undefined> {
+  if (large.length === 0) return undefined;
+  using objects = new ObjectReader(git);
+  const snapshot = new Tree(objects, tree);
+  const entries = new Map<RawPath, TreeEntry>();
+  for (const path of large) {
+    const entry = await snapshot.get(path);
+    if (entry) entries.set(entry.oid, entry);
   }
-  return [...new Set([...unmatched].map((record) => record.slice(record.indexOf("\t") + 1)))].sort().map(fromRaw);
+  const made = formatTree(entries);
+  return { tree: objectId(made), trees: [made.content.toString("base64")], blobs: {} };
+}
+
+/** The paths at which the checkout differs from an `ls-tree -r -z` listing. */
+export async function differingPaths({ git, tree, scratch }: ScratchTree, listing: Buffer): Promise<string[]> {
+  const then = parseListing(listing.toString("latin1").split("\0"));
+  const now = parseListing(await git.records(["ls-tree", "-r", "-z", tree]));
+  const differs = (path: RawPath): boolean => {
+    const [a, b] = [then.get(path), now.get(path)];
+    if (a?.mode !== b?.mode) return true;
+    if (a?.oid === b?.oid) return false;
+    // Git would convert these bytes on their way in, but they are the very ones that the gates saw.
+    const content = readFile(scratch.checkout.root, path)?.content;
+    return !content || objectId({ type: "blob", content }) !== a?.oid;
+  };
+  return [...new Set([...then.keys(), ...now.keys()])].filter(differs).sort().map(fromRaw);
 }

@@ -1,27 +1,58 @@
+import { createReadStream, lstatSync, readFileSync } from "node:fs";
 import { fromRaw, type RawPath } from "../proto/path.js";
 import { Failure } from "../proto/status.js";
-import type { Checkout } from "./checkout.js";
-import type { Git } from "./git.js";
+import { isEnabled } from "./checkout.js";
+import { clean, filterOf, readAttributes, type Attributes } from "./convert.js";
+import { joinRecords } from "./git.js";
+import { formatPointer, LFS_FILES, MAX_POINTER_BYTES, resemblesPointer } from "./lfs.js";
+import type { Memo } from "./memo.js";
+import { GITLINK, parseListing, type TreeEntry } from "./objects.js";
+import type { Scratch } from "./scratch.js";
 import { looksLikeSecret } from "./secrets.js";
 import { isFile, locate } from "./worktree.js";
 
-/** A file whose content on disk is not in the snapshot. */
+/** A path at which a sandbox does not get what the checkout holds or points to. */
 export interface HeldBack {
   path: string;
-  reason: "secret" | "filtered" | "flagged" | "nested_repository";
+  reason:
+    | "secret"
+    | "filtered"
+    | "flagged"
+    | "nested_repository"
+    | "in_submodule"
+    | "submodule_absent"
+    | "lfs_absent"
+    | "lfs_over_limit";
 }
 
+export interface Staged {
+  heldBack: HeldBack[];
+  untracked: RawPath[];
+  /** Files that were read from disk, and would be slow to send again. */
+  large: RawPath[];
+  submodules: RawPath[];
+  /** False only if it certainly does not. */
+  usesLfs: boolean;
+}
+
+const LARGE_BYTES = 2 ** 20;
+
+export const isAttributesFile = (path: RawPath): boolean => /(^|\/)\.gitattributes$/.test(path);
+
 /** Brings a scratch index up to the checkout as it stands, and says what it left out. */
-export async function stageCheckout(checkout: Checkout, scratch: Git): Promise<HeldBack[]> {
+export async function stageCheckout(scratch: Scratch, memo: Memo, { trackedOnly = false } = {}): Promise<Staged> {
+  const { git, checkout } = scratch;
   const { root } = checkout;
   // Not `git add`, which looks inside submodules and runs their filters.
-  const [listing, differences] = await Promise.all([
-    scratch.records(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard"]),
-    scratch.records(["diff-files", "-z", "--name-status", "--ignore-submodules=dirty"]),
+  const [listing, differences, lfsFiles] = await Promise.all([
+    git.records(["ls-files", "-z", "-v", "--stage", "--cached", "--others", "--exclude-standard"]),
+    git.records(["diff-files", "-z", "--name-status", "--ignore-submodules=dirty"]),
+    git.records(["ls-files", "-z", LFS_FILES]),
   ]);
   // `?` is untracked, `M` unmerged, `S` skip-worktree, and lower case assume-unchanged.
-  const tagged = (tags: RegExp): RawPath[] => listing.filter((line) => tags.test(line)).map((line) => line.slice(2));
-  const [untracked, unmerged] = [tagged(/^\?/), new Set(tagged(/^M/))];
+  const tagged = (tags: RegExp): string[] => listing.filter((line) => tags.test(line)).map((line) => line.slice(2));
+  const indexed = (tags: RegExp): Map<RawPath, TreeEntry> => parseListing(tagged(tags));
+  const [untracked, unmerged, submodules] = [tagged(/^\?/), indexed(/^M/), indexed(/^[^?] 160000/)];
   const edited = new Set<RawPath>();
   const deleted = new Set<RawPath>();
   for (let index = 0; index < differences.length; index += 2) {
@@ -30,41 +61,90 @@ export async function stageCheckout(checkout: Checkout, scratch: Git): Promise<H
     (gone ? deleted : edited).add(path);
   }
 
-  // With no filter to clean it, a file would go in as it is on disk, which may be a decrypted secret.
-  const filtered = await filteredAmong(checkout, [...edited, ...untracked]);
-  const conflict = [...unmerged].find((path) => filtered.has(path));
-  if (conflict) {
-    throw new Failure("needs_context", `Resolve the conflict in ${fromRaw(conflict)}, and git add it, first.`);
-  }
-  const reasonToHold = (path: RawPath): HeldBack["reason"] | undefined => {
-    if (path.endsWith("/")) return "nested_repository";
-    if (filtered.has(path)) return "filtered";
-    return !edited.has(path) && looksLikeSecret(path, locate(root, path)) ? "secret" : undefined;
-  };
-
-  const flagged = tagged(/^[Sa-z]/).filter((path) => isFile(root, path));
+  const skipped = [...indexed(/^[Sa-z]/).keys()];
+  const flagged = skipped.filter((path) => isFile(root, path));
   const heldBack = flagged.map((path): HeldBack => ({ path: fromRaw(path), reason: "flagged" }));
-  const staged: RawPath[] = [];
-  for (const path of [...edited, ...untracked]) {
-    const reason = reasonToHold(path);
-    if (reason) heldBack.push({ path: fromRaw(path), reason });
-    else staged.push(path);
+  const changed = [...edited];
+  for (const path of trackedOnly ? [] : untracked) {
+    if (path.endsWith("/")) heldBack.push({ path: fromRaw(path), reason: "nested_repository" });
+    else if (looksLikeSecret(path, locate(root, path))) heldBack.push({ path: fromRaw(path), reason: "secret" });
+    else changed.push(path);
   }
-  const update = async (flags: string[], paths: RawPath[]): Promise<void> => {
-    if (paths.length > 0) await scratch.bytes(["update-index", ...flags, "-z", "--stdin"], joined(paths));
+
+  const attributes = await readAttributes(git, checkout.filters.size + lfsFiles.length > 0 ? changed : []);
+  const unfiltered = await lostTheirFilter(scratch, changed, deleted, attributes);
+  const index = attributes.size > 0 ? indexed(/^[^?]/) : new Map<RawPath, TreeEntry>();
+  const plain: RawPath[] = [];
+  const converted: string[] = [];
+  for (const path of changed) {
+    const entry = unfiltered.has(path)
+      ? "unreadable"
+      : await storedForm(scratch, memo, path, attributes.get(path), index.get(path));
+    if (entry === "plain") plain.push(path);
+    else if (entry !== "unreadable") converted.push(`${entry.mode} ${entry.oid}\t${path}`);
+    else if (unmerged.has(path)) throw unresolved(path);
+    // With no filter to clean it, a file would go in as it is on disk, which may be a decrypted secret.
+    else heldBack.push({ path: fromRaw(path), reason: "filtered" });
+  }
+  for (const [path, { mode }] of unmerged) if (mode === GITLINK) throw unresolved(path);
+
+  const update = async (flags: string[], records: string[]): Promise<void> => {
+    if (records.length > 0) await git.bytes(["update-index", "-z", ...flags], joinRecords(records));
   };
-  await update(["--force-remove"], [...deleted]);
-  await update(["--add", "--remove", "--replace"], staged);
-  return heldBack;
+  await update(["--force-remove", "--stdin"], [...deleted]);
+  await update(["--add", "--remove", "--replace", "--stdin"], plain);
+  await update(["--index-info"], converted);
+  return {
+    heldBack,
+    untracked,
+    large: plain.filter((path) => isFile(root, path) && lstatSync(locate(root, path)).size >= LARGE_BYTES),
+    submodules: [...submodules.keys()],
+    usesLfs:
+      lfsFiles.length > 0 ||
+      skipped.some(isAttributesFile) ||
+      [...attributes.values()].some(({ filter }) => filter === "lfs"),
+  };
 }
 
-async function filteredAmong({ git, filters }: Checkout, paths: RawPath[]): Promise<Set<RawPath>> {
-  if (filters.size === 0 || paths.length === 0) return new Set();
-  // Three fields to a path: the path, the attribute's name and its value.
-  const fields = await git.records(["check-attr", "-z", "--stdin", "filter"], joined(paths));
-  return new Set(fields.filter((_, index) => index % 3 === 0 && filters.has(fields[index + 2] ?? "")));
+/** What the repository would hold for a file that has a filter. `plain` if git can read it with its filters off. */
+async function storedForm(
+  scratch: Scratch,
+  memo: Memo,
+  path: RawPath,
+  attributes: Attributes | undefined,
+  old: TreeEntry | undefined,
+): Promise<TreeEntry | "plain" | "unreadable"> {
+  const { checkout } = scratch;
+  if (!attributes || (attributes.filter !== "lfs" && !filterOf(checkout, attributes))) return "plain";
+  const location = locate(checkout.root, path);
+  const stats = lstatSync(location, { throwIfNoEntry: false });
+  if (!stats?.isFile() || stats.size === 0) return "plain";
+  const executable = isEnabled(checkout, "core.filemode", true) ? stats.mode & 0o100 : old?.mode === "100755";
+  const mode = executable ? "100755" : "100644";
+  if (attributes.filter !== "lfs") {
+    const oid = await clean(scratch, path, attributes, () => createReadStream(location));
+    return oid ? { mode, oid } : "unreadable";
+  }
+  if (stats.size < MAX_POINTER_BYTES && resemblesPointer(readFileSync(location))) return "plain";
+  const pointer = formatPointer({ sha256: await memo.sha256(location), size: stats.size });
+  const oid = await scratch.storeBlob(pointer.length, [pointer]);
+  // Without git-lfs, git would store the file itself, so a pointer stands only for content that has not changed.
+  return checkout.filters.has("lfs") || oid === old?.oid ? { mode, oid } : "plain";
 }
 
-function joined(paths: RawPath[]): Buffer {
-  return Buffer.from(paths.map((path) => `${path}\0`).join(""), "latin1");
+function unresolved(path: RawPath): Failure {
+  return new Failure("needs_context", `Resolve the conflict in ${fromRaw(path)}, and git add it, first.`);
+}
+
+/** Files whose filter an unstaged edit to .gitattributes takes away. A delta could do that to get at their plain text. */
+async function lostTheirFilter(
+  { git, checkout }: Scratch,
+  changed: RawPath[],
+  deleted: Set<RawPath>,
+  now: Map<RawPath, Attributes>,
+): Promise<Set<RawPath>> {
+  if (checkout.filters.size === 0 || ![...changed, ...deleted].some(isAttributesFile)) return new Set();
+  const staged = await readAttributes(git, changed, "--cached");
+  const lost = [...staged].filter(([path, then]) => filterOf(checkout, then) && then.filter !== now.get(path)?.filter);
+  return new Set(lost.map(([path]) => path));
 }

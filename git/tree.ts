@@ -3,6 +3,7 @@ import { foldName, isGitDirectory, type RawPath } from "../proto/path.js";
 import { EMPTY_TREE } from "../proto/snapshot.js";
 import {
   formatTree,
+  GITLINK,
   objectId,
   parseTree,
   TREE_MODE,
@@ -64,6 +65,30 @@ export class Tree {
   async list(folder: RawPath): Promise<Map<RawPath, TreeEntry>> {
     const node = folder === "" ? this.root : await this.get(folder);
     return node?.mode === TREE_MODE ? this.children(node) : new Map<RawPath, TreeEntry>();
+  }
+
+  /** Every path that holds one of the blobs. Unlike the rest, this reads all of the tree's folders. */
+  async find(oids: Set<string>, folder: RawPath = ""): Promise<Map<RawPath, TreeEntry>> {
+    const found = new Map<RawPath, TreeEntry>();
+    for (const [name, entry] of oids.size > 0 ? await this.list(folder) : []) {
+      const path = folder ? `${folder}/${name}` : name;
+      if (entry.mode === TREE_MODE) for (const inner of await this.find(oids, path)) found.set(...inner);
+      else if (oids.has(entry.oid)) found.set(path, entry);
+    }
+    return found;
+  }
+
+  /** A regular file's content, or nothing. */
+  async read(path: RawPath): Promise<Buffer | undefined> {
+    const node: Node | undefined = await this.get(path);
+    return node?.mode.startsWith("100") ? (node.content ?? this.objects.read(node.oid)) : undefined;
+  }
+
+  /** The submodule that `path` lies inside. */
+  async submoduleAround(path: RawPath): Promise<RawPath | undefined> {
+    const folders = path.split("/").slice(0, -1);
+    const nodes = await this.descend(folders);
+    return nodes.at(-1)?.mode === GITLINK ? folders.slice(0, nodes.length - 1).join("/") : undefined;
   }
 
   private async put(path: RawPath, entry: Node): Promise<void> {

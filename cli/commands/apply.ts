@@ -1,14 +1,18 @@
 import { buffer } from "node:stream/consumers";
 import { isApplied, planApply } from "../../git/apply.js";
-import { findCheckout, hasCommit, type Checkout } from "../../git/checkout.js";
+import { findCheckout, hasCommit } from "../../git/checkout.js";
+import { DiskForms, NoDiskForm } from "../../git/disk-forms.js";
 import { Journals } from "../../git/journal.js";
+import type { Memo } from "../../git/memo.js";
 import { objectId } from "../../git/objects.js";
 import { differingPaths, readWorkingTree, type ScratchTree } from "../../git/snapshot.js";
+import { uncommittedInSubmodules } from "../../git/submodules.js";
 import { Delivery } from "../../proto/api.js";
 import type { Client } from "../../proto/client.js";
 import { deltaHashes, type FileVersion } from "../../proto/delta.js";
 import { bindingOf } from "../../proto/evidence.js";
 import { sha256 } from "../../proto/hash.js";
+import { toRaw } from "../../proto/path.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { TaskView } from "../../proto/task.js";
@@ -16,9 +20,10 @@ import { listSome } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import { taskPath } from "../follow.js";
 import { createHome, homePath } from "../home.js";
-import type { Options, Report } from "../output.js";
+import { tell, type Options, type Report } from "../output.js";
 import { describeRollback } from "../recover.js";
 import { taskReport } from "../render.js";
+import { memoOf } from "../snapshot.js";
 
 export async function apply(prefix: string, options: Options): Promise<Report> {
   const checkout = await findCheckout(process.cwd());
@@ -28,9 +33,10 @@ export async function apply(prefix: string, options: Options): Promise<Report> {
   const journals = new Journals(homePath());
   const delivery = await journals.exclusively(checkout.root, async () => {
     journals.rollBack(checkout.root);
-    const [approved, tree] = await Promise.all([client.get(path, Delivery), readWorkingTree(checkout)]);
+    const memo = memoOf(checkout);
+    const [approved, tree] = await Promise.all([client.get(path, Delivery), readWorkingTree(checkout, memo)]);
     using current = tree;
-    await write(client, checkout, current, journals, approved);
+    await write(client, current, memo, journals, approved);
     return approved;
   });
   const id = delivery.evidence.task;
@@ -44,13 +50,13 @@ export async function apply(prefix: string, options: Options): Promise<Report> {
 
 async function write(
   client: Client,
-  checkout: Checkout,
   current: ScratchTree,
+  memo: Memo,
   journals: Journals,
-  delivery: Delivery,
+  delivery: Delivery & { stacked_on?: string[] },
 ): Promise<void> {
-  const { root } = checkout;
-  const { snapshot, delta } = delivery;
+  const { root } = current.scratch.checkout;
+  const { snapshot, delta, stacked_on: below = [] } = delivery;
   const id = delivery.evidence.task;
   const contentOf = checkApproved(delivery);
   const refuse = (what: string, paths: string[], next: string): Failure =>
@@ -60,35 +66,55 @@ async function write(
       paths,
     });
 
-  if (snapshot.base_commit !== null && !(await hasCommit(checkout, snapshot.base_commit))) {
+  const [related, forms, inSubmodules] = await Promise.all([
+    snapshot.base_commit === null || hasCommit(current, snapshot.base_commit),
+    DiskForms.of(current.scratch, delta.changes),
+    uncommittedInSubmodules(current, memo),
+  ]);
+  if (!related) {
     throw refuse(
-      `${root} is not the task's repository: it lacks the commit ${snapshot.base_commit}.`,
+      `${root} is not the task's repository: it lacks the commit ${String(snapshot.base_commit)}.`,
       [],
       `change into the repository that countersign show ${id} names`,
     );
   }
 
-  const moved = current.tree === snapshot.tree ? [] : await movedPaths(client, id, current);
+  const outside = current.tree === snapshot.tree ? [] : await movedPaths(client, id, current);
+  const moved = [...outside, ...inSubmodules.edited];
   // This may be a repeat, or an earlier apply may have written everything and then failed to say so.
   const own = new Set(delta.changes.map(({ path }) => path));
-  if ((delivery.applied || moved.every((path) => own.has(path))) && isApplied(root, delta.changes)) return;
+  if ((delivery.applied || moved.every((path) => own.has(path))) && (await isApplied(forms, delta.changes))) return;
   if (moved.length > 0 && delivery.applied) {
     const what = `task ${id} was already applied, and this checkout has changed since: ${listSome(moved)}`;
     throw refuse(what, moved, `countersign diff ${id}, to see what it changed`);
   }
+  if (moved.length > 0 && below.length > 0) {
+    const what = `task ${id} was verified on top of ${listSome(below)}, which must be applied first. Different here: ${listSome(moved)}`;
+    throw refuse(what, moved, [...below, id].map((task) => `countersign apply ${task}`).join(" && "));
+  }
   if (moved.length > 0) {
     const what = `the checkout has moved since the snapshot, so the gates never saw it. Changed: ${listSome(moved)}`;
-    throw refuse(what, moved, `put those back and repeat countersign apply ${id}, or run the task again`);
+    const first = inSubmodules.edited.length > 0 ? "commit or stash the changes inside submodules, then " : "";
+    throw refuse(what, moved, `${first}countersign refresh ${id}`);
   }
 
-  const { steps, conflicts } = planApply(root, delta.changes, contentOf);
+  const widen = `git sparse-checkout add their folder, and repeat countersign apply ${id}`;
+  const { steps, conflicts, sparse } = await planApply(forms, delta.changes, contentOf).catch((error: unknown) => {
+    throw error instanceof NoDiskForm ? refuse(error.message, [], error.why === "sparse" ? widen : byHand(id)) : error;
+  });
+  const absent = conflicts.filter((path) => sparse.includes(path));
+  if (absent.length > 0) {
+    const what = `the change deletes files that this sparse checkout leaves out: ${listSome(absent)}`;
+    throw refuse(what, absent, widen);
+  }
+  const filtered = conflicts.filter((path) => forms.needsFilter(toRaw(path)));
+  if (filtered.length > 0) {
+    const what = `these cannot be compared with the snapshot, as their git filter cannot safely be run: ${listSome(filtered)}`;
+    throw refuse(what, filtered, byHand(id));
+  }
   if (conflicts.length > 0) {
-    const what = `these differ on disk from what the snapshot holds (git may be ignoring or filtering them, or leaving them out of a sparse checkout): ${listSome(conflicts)}`;
-    throw refuse(
-      what,
-      conflicts,
-      `restore or move them, or git sparse-checkout add their folder, and repeat countersign apply ${id}`,
-    );
+    const what = `these differ on disk from what the snapshot holds (git may be ignoring them, or leaving them out of a sparse checkout): ${listSome(conflicts)}`;
+    throw refuse(what, conflicts, `restore or move them, or ${widen}`);
   }
   try {
     journals.write(root, id, steps);
@@ -97,6 +123,14 @@ async function write(
     const message = `The change could not be written: ${messageOf(error)}.\n${rollback ? describeRollback(rollback) : "Nothing was changed."}`;
     throw new Failure("transport_error", message, { id, applied: false });
   }
+  if (sparse.length > 0) {
+    tell(`Written outside the sparse checkout (stage them with git add --sparse): ${listSome(sparse)}`);
+  }
+}
+
+/** The user's own git runs their filter, by their own choice. */
+function byHand(id: string): string {
+  return `if you trust the filter, from the repository's root: countersign diff ${id} --binary | git apply`;
 }
 
 /** Follows the hashes from the approval down to each file's bytes, so that nothing else can be written. */
@@ -118,10 +152,6 @@ function checkApproved({ approval, evidence, snapshot, delta, contents }: Delive
   };
 }
 
-async function movedPaths(client: Client, id: string, { git, tree }: ScratchTree): Promise<string[]> {
-  const [then, now] = await Promise.all([
-    client.stream(taskPath(id, "/snapshot")).then(buffer),
-    git.bytes(["ls-tree", "-r", "-z", tree]),
-  ]);
-  return differingPaths(then, now);
+async function movedPaths(client: Client, id: string, current: ScratchTree): Promise<string[]> {
+  return differingPaths(current, await buffer(await client.stream(taskPath(id, "/snapshot"))));
 }

@@ -1,51 +1,64 @@
 import { formatPack, objectId, TREE_MODE, type ObjectReader } from "../../git/objects.js";
 import { Tree } from "../../git/tree.js";
+import { fillIn, readFillings } from "../../git/view.js";
 import { FileMode, SYMLINK, type Change, type Finding, type SealedDelta } from "../../proto/delta.js";
 import { sha256 } from "../../proto/hash.js";
-import { fromRaw, unsafePathReason, type RawPath } from "../../proto/path.js";
+import { fromRaw, toRaw, unsafePathReason, type RawPath } from "../../proto/path.js";
 import type { Snapshot } from "../../proto/snapshot.js";
 import type { CapturedChange } from "./capture.js";
+import { keepPointers, lfsFindings } from "./lfs.js";
 
 export interface Sealing {
   delta: SealedDelta;
   /** The objects that the result tree adds to the snapshot. */
   pack: Buffer;
-  /** Unsafe changes. They are left out of the delta, so that the rest of the work is kept. */
+  /** Changes that are refused are left out of the delta, so that the rest of the work is kept. Flagged ones are in it. */
   refused: Finding[];
 }
 
-type Refusals = Map<RawPath, string>;
+type Refusals = Map<RawPath, Finding>;
 
-/** Replays a capture on the snapshot, in git objects alone. */
+/** Replays a capture, which was measured from the snapshot's view, on the snapshot itself, in git objects alone. */
 export async function seal(
   objects: ObjectReader,
-  { tree: snapshotTree }: Pick<Snapshot, "tree" | "filled">,
+  { tree: snapshotTree, filled }: Pick<Snapshot, "tree" | "filled">,
   captured: CapturedChange[],
 ): Promise<Sealing> {
-  const sorted = captured.toSorted((a, b) => (a.path < b.path ? -1 : 1));
+  const fillings = filled === undefined ? [] : await readFillings(objects, filled);
+  const snapshot = new Tree(objects, snapshotTree);
   const refusals: Refusals = new Map();
+  let sorted = captured.toSorted((a, b) => (a.path < b.path ? -1 : 1));
   let { tree, changes } = await replay(objects, snapshotTree, sorted, refusals);
 
-  // Where a link leads depends on the other links, so this waits for the whole tree.
+  // What LFS tracks depends on the attributes, and where a link leads on the other links, so these wait for the whole tree.
   const earlier = refusals.size;
-  for (const { path, mode } of sorted) {
-    if (mode !== SYMLINK || refusals.has(path) || (await tree.resolve(path)) !== undefined) continue;
-    refusals.set(path, "is a link that leaves the repository or enters .git");
+  const pointers = await keepPointers(snapshot, tree, fillings, sorted);
+  sorted = sorted.map((change) => ({ ...change, content: pointers.get(change.path) ?? change.content }));
+  const accepted = sorted.filter(({ path }) => !refusals.has(path));
+  const lfs = await lfsFindings(snapshot, tree, accepted);
+  for (const finding of lfs) if (finding.severity === "refuse") refusals.set(toRaw(finding.file), finding);
+  const links = accepted.filter(({ mode }) => mode === SYMLINK);
+  const followsFillings = links.length > 0 && fillings.length > 0;
+  if (followsFillings) await fillIn(tree, fillings);
+  for (const { path } of links) {
+    if ((await tree.resolve(path)) === undefined) {
+      refuse(refusals, path, "is a link that leaves the repository or enters .git");
+    }
   }
-  if (refusals.size > earlier) ({ tree, changes } = await replay(objects, snapshotTree, sorted, refusals));
+  if (refusals.size > earlier || pointers.size > 0 || followsFillings) {
+    ({ tree, changes } = await replay(objects, snapshotTree, sorted, refusals));
+  }
 
   const written = tree.write();
   return {
     delta: { version: 1, snapshot_tree: snapshotTree, result_tree: written.oid, changes },
     pack: await formatPack(written.objects),
-    refused: [...refusals].map(([path, reason]) => ({
-      kind: "unsafe_path",
-      severity: "refuse",
-      file: fromRaw(path),
-      line: null,
-      reason,
-    })),
+    refused: [...refusals.values(), ...lfs.filter(({ severity }) => severity === "flag")],
   };
+}
+
+function refuse(refusals: Refusals, path: RawPath, reason: string): void {
+  refusals.set(path, { kind: "unsafe_path", severity: "refuse", file: fromRaw(path), line: null, reason });
 }
 
 async function replay(
@@ -66,10 +79,14 @@ async function replay(
     if (refusals.has(path)) continue;
     const found = await snapshot.get(path);
     const old = found?.mode === TREE_MODE ? undefined : found;
+    const submodule = await snapshot.submoduleAround(path);
     const reason =
-      unsafePathReason(path) ?? unsupported(old?.mode, mode, content) ?? (mode ? await tree.obstacle(path) : undefined);
+      unsafePathReason(path) ??
+      (submodule && `is inside the submodule ${fromRaw(submodule)}, which is a repository of its own`) ??
+      unsupported(old?.mode, mode, content) ??
+      (mode ? await tree.obstacle(path) : undefined);
     if (reason) {
-      refusals.set(path, reason);
+      refuse(refusals, path, reason);
       continue;
     }
     const after = mode

@@ -153,10 +153,10 @@ describe("the audit", () => {
     expect(paths(await cs.json(["revise", task.id, "-m", script("git checkout HEAD dist")]))).toEqual(["a"]);
   });
 
-  test("keeps a submodule's entry, and refuses what is written in its folder", async () => {
+  test("keeps the entry of a submodule that is not checked out, and refuses what is written in its folder", async () => {
     const repo = cs.repository({ a: "a\n" });
     git(repo, "-c", "protocol.file.allow=always", "submodule", "--quiet", "add", cs.repository({ m: "m\n" }), "my lib");
-    commitAll(repo);
+    git(commitAll(repo), "submodule", "--quiet", "deinit", "my lib");
     const refused = await cs.run(repo, "echo x > 'my lib/x'");
     expect(refused.findings.map(({ file }) => file)).toEqual(["my lib", "my lib/x"]);
     await cs.land(await cs.run(repo, "echo b > a"), repo);

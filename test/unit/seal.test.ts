@@ -1,14 +1,16 @@
 import fs from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { pathMatcher } from "../../control-plane/evidence/audit.js";
 import { parseCapture } from "../../control-plane/evidence/capture.js";
 import { seal } from "../../control-plane/evidence/seal.js";
 import { isApplied, planApply } from "../../git/apply.js";
 import { BareRepository } from "../../git/bare.js";
 import { findCheckout } from "../../git/checkout.js";
+import { DiskForms } from "../../git/disk-forms.js";
 import { Journals } from "../../git/journal.js";
+import { Scratch } from "../../git/scratch.js";
 import { takeSnapshot } from "../../git/snapshot.js";
 import { deltaHashes } from "../../proto/delta.js";
 import { decodePath, encodePath } from "../../proto/path.js";
@@ -33,6 +35,12 @@ async function sealOn(before, changes) {
   return { root, bare, ...sealed };
 }
 
+async function formsOf(root, changes) {
+  const scratch = new Scratch(await findCheckout(root));
+  onTestFinished(scratch[Symbol.dispose]);
+  return DiskForms.of(scratch, changes);
+}
+
 test("random edits seal to the tree that git itself makes, and apply to exactly those files", async () => {
   const property = fc.asyncProperty(treePairs(12), async (pair) => {
     const { root, bare, delta, refused } = await sealOn(pair.before, differences(pair));
@@ -43,8 +51,9 @@ test("random edits seal to the tree that git itself makes, and apply to exactly 
     using objects = bare.objects();
     const contents = new Map();
     for (const { after } of delta.changes) if (after) contents.set(after.oid, await objects.read(after.oid));
-    const { steps, conflicts } = planApply(root, delta.changes, ({ oid }) => contents.get(oid));
-    expect([conflicts, isApplied(root, delta.changes)]).toEqual([[], false]);
+    const forms = await formsOf(root, delta.changes);
+    const { steps, conflicts } = await planApply(forms, delta.changes, ({ oid }) => contents.get(oid));
+    expect([conflicts, await isApplied(forms, delta.changes)]).toEqual([[], false]);
 
     // A last step that cannot be written makes the journal undo all the others.
     const journals = new Journals(scratchFolder());
@@ -60,7 +69,7 @@ test("random edits seal to the tree that git itself makes, and apply to exactly 
 
     journals.write(root, "task", steps);
     expect(filesOf(root)).toEqual(filesOf(expected));
-    expect(isApplied(root, delta.changes)).toBe(true);
+    expect(await isApplied(forms, delta.changes)).toBe(true);
   });
   await fc.assert(property, { seed: 11, numRuns: 30 });
 });
@@ -77,7 +86,7 @@ test("a rollback leaves alone a file that was edited after the interruption, and
     ],
   );
   const journals = new Journals(scratchFolder());
-  const { steps } = planApply(root, delta.changes, () => Buffer.from("new"));
+  const { steps } = await planApply(await formsOf(root, delta.changes), delta.changes, () => Buffer.from("new"));
   expect(() => journals.write(root, "task", [...steps, { ...steps[0], path: "a/inside", before: null }])).toThrow();
   fs.writeFileSync(join(root, "a"), "the user's");
   const [{ edited, backups }] = await journals.recover();
@@ -96,7 +105,7 @@ test("apply keeps a file's own permissions, and writes through no link that git 
   ]);
   fs.chmodSync(join(root, "a"), 0o600);
   fs.symlinkSync(scratchFolder(), join(root, "out"));
-  expect(planApply(root, delta.changes, () => Buffer.from("x"))).toMatchObject({
+  expect(await planApply(await formsOf(root, delta.changes), delta.changes, () => Buffer.from("x"))).toMatchObject({
     conflicts: ["out"],
     steps: [{ file: { mode: 0o700 } }, {}],
   });

@@ -20,7 +20,7 @@ async function snapshotOf(root) {
   return { files, heldBack: snapshot.heldBack, a: await snapshot.git.text(["cat-file", "blob", `${snapshot.tree}:a`]) };
 }
 
-test("no hook, filter or monitor runs, and nothing in .git changes", async () => {
+test("no hook or monitor runs, and nothing in .git changes", async () => {
   const root = repository({ a: "old", "x.sec": "stored", ".gitattributes": "*.sec filter=spy\n" });
   const [folder, marker] = [scratchFolder(), "ran"];
   const spy = join(folder, "post-index-change");
@@ -28,7 +28,7 @@ test("no hook, filter or monitor runs, and nothing in .git changes", async () =>
   const settings = {
     "core.hooksPath": folder,
     "core.fsmonitor": spy,
-    "filter.spy.clean": spy,
+    "filter.spy.clean": "git update-index --force-write-index && cat",
     "filter.spy.required": "true",
     "core.splitIndex": "true",
   };
@@ -85,7 +85,7 @@ test("a linked worktree has its own snapshot", async () => {
   expect([(await snapshotOf(root)).a, (await snapshotOf(linked)).a]).toEqual(["main", "linked"]);
 });
 
-test("a filtered file is always in its stored form, and edits that git is told to pass over are named", async () => {
+test("a file whose filter fails stays in its stored form, and edits that git is told to pass over are named", async () => {
   const root = repository({
     a: "CIPHER",
     gone: "",
@@ -124,7 +124,7 @@ test("swaps of file, folder and link, an intent to add and a merge in progress a
   });
 
   writeFiles(root, { ".gitattributes": "a filter=strip\n" });
-  git(root, "config", "filter.strip.clean", "cat");
+  git(root, "config", "filter.strip.clean", "false");
   await expect(snapshotOf(root)).rejects.toThrow("Resolve the conflict in a");
 });
 
