@@ -5,6 +5,7 @@ import { ServerConfig } from "../proto/config.js";
 import { readDocument } from "../proto/document.js";
 import { Failure } from "../proto/status.js";
 import { homePath, variable } from "./home.js";
+import { readUserSettings } from "./user-settings.js";
 
 export interface LoadedConfig {
   config: ServerConfig;
@@ -16,15 +17,26 @@ export interface LoadedConfig {
 
 export async function loadConfig(flag: string | undefined): Promise<LoadedConfig> {
   const path = resolve(flag ?? homePath("config.yaml"));
-  const config =
+  const config: ServerConfig =
     flag !== undefined || existsSync(path) ? await readDocument(path, ServerConfig) : ServerConfig.parse({});
   const bare = Object.keys({ ...config.providers, ...config.routes }).length === 0;
   if (bare) Object.assign(config, defaultRoute());
-  for (const provider of Object.values(config.providers)) {
-    provider.key_file &&= resolve(dirname(path), provider.key_file.replace(/^~(?=\/)/, homedir()));
-  }
-  const keys = Object.values(config.providers).flatMap(({ key_env }) => key_env ?? []);
-  return { config, path, keys, variables: bare ? ["ANTHROPIC_BASE_URL"] : [] };
+  const locate = (file: string): string => resolve(dirname(path), file.replace(/^~(?=\/)/, homedir()));
+  const user = readUserSettings({ embedded: variable("COUNTERSIGN_NATS_URL") === undefined });
+  const [providers, registries] = [Object.values(config.providers), Object.values(config.setup.registries)];
+  for (const provider of providers) provider.key_file &&= locate(provider.key_file);
+  for (const registry of registries) registry.token_file &&= locate(registry.token_file);
+  config.network = { ...user.network, ...config.network };
+  config.network.ca_file &&= locate(config.network.ca_file);
+  config.setup.registries = { ...user.registries, ...config.setup.registries };
+
+  const keys = [...providers.map(({ key_env }) => key_env), ...registries.map(({ token_env }) => token_env)];
+  return {
+    config,
+    path,
+    keys: [...keys.flatMap((name) => name ?? []), ...user.keys],
+    variables: [...(bare ? ["ANTHROPIC_BASE_URL"] : []), ...user.variables],
+  };
 }
 
 function defaultRoute(): Pick<ServerConfig, "providers" | "routes"> {

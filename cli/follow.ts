@@ -15,6 +15,8 @@ export type LogEvent = Extract<LiveEvent, { type: "log" }>;
 export interface Watcher {
   onTask?: (task: TaskView) => void;
   onLog?: (event: LogEvent) => void;
+  /** Ends the watch early. */
+  until?: (task: TaskView) => boolean;
   /** Clears the screen of whatever is live. */
   onEnd?: () => void;
 }
@@ -30,12 +32,18 @@ export function readTask(client: Client, id: string, options: Options): Promise<
 }
 
 /** Shows progress until the task ends or next waits for its caller. Logs from before `since` are passed over. */
-export async function follow(client: Client, task: TaskView, options: Options): Promise<TaskView> {
+export async function follow(
+  client: Client,
+  task: TaskView,
+  options: Options,
+  until?: Watcher["until"],
+): Promise<TaskView> {
   if (!isActive(task)) return task;
   const progress = new Progress();
   progress.update(task);
   const since = task.phases.at(-1)?.ended_at ?? task.created_at;
   return watch(client, task.id, options, {
+    until,
     onTask: progress.update.bind(progress),
     onLog({ at, entries }) {
       if (at >= since) progress.log(entries);
@@ -73,7 +81,7 @@ export async function watch(
             watcher.onLog?.(event);
           } else if (event.type === "task") {
             task = event.task;
-            if (!follow || !isActive(task)) return task;
+            if (!follow || !isActive(task) || watcher.until?.(task)) return task;
             watcher.onTask?.(task);
           } else if (!remoteEndpoint()) {
             // Starting it again would undo the user's `stop`.

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { closeSync, openSync, readFileSync } from "node:fs";
-import { resolve } from "node:path";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Done, Problem } from "../proto/api.js";
 import { Client, parseJson } from "../proto/client.js";
@@ -80,15 +81,21 @@ export async function stopServer(server: ServerFile): Promise<void> {
   }
 }
 
+export function npmrcPath(): string {
+  return variable("npm_config_userconfig") ?? variable("NPM_CONFIG_USERCONFIG") ?? join(homedir(), ".npmrc");
+}
+
 export function settingsHash(configFlag: string | undefined): string {
   const path = resolve(configFlag ?? homePath("config.yaml"));
-  let content = "absent";
-  try {
-    content = sha256(readFileSync(path));
-  } catch {
-    // Starting the server will say what is wrong with it, if anything is.
-  }
-  return sha256(JSON.stringify([readFileSync(packagePath("dist/.sources"), "utf8"), path, content]));
+  const contents = [packagePath("dist/.sources"), path, npmrcPath()].map((file) => {
+    try {
+      return sha256(readFileSync(file));
+    } catch {
+      // Starting the server will say what is wrong with it, if anything is.
+      return "absent";
+    }
+  });
+  return sha256(JSON.stringify([path, ...contents]));
 }
 
 export function variableHashes(names: string[]): ServerFile["variables"] {

@@ -20,7 +20,11 @@ export function renderResult(task: TaskView): string {
     const mark = gate.outcome === "passed" ? paint("green", "✓") : paint("red", "✗");
     return `  ${mark} ${visible(`${clip(describeGate(gate), 200)} ${describeGateOutcome(gate)}`)} (${duration(gate.duration_ms)})`;
   });
-  return [title, ...files, ...gates].join("\n");
+  const flags = task.findings
+    .filter(({ severity }) => severity === "flag")
+    .slice(0, FILES_SHOWN)
+    .map(({ file, reason }) => `  ${paint("yellow", `! ${file} ${reason}`)}`);
+  return [title, ...files, ...flags, ...gates].join("\n");
 }
 
 export function renderDetail(task: TaskDetail): string {
@@ -46,6 +50,10 @@ export function renderDetail(task: TaskDetail): string {
       calls.length > 0 &&
         `${models.join(", ") || "no model"}: ${count(calls.length, "call")}, ${count(tokens, "token")}`,
     ],
+    ["Notes", task.notes.join("\n")],
+    ["Stacked on", task.stacked_on.join(", ")],
+    ["Conflicts", task.conflicts.map(({ path, reason }) => `${path}: ${reason}`).join("\n")],
+    ["Pushed", task.push && [task.push.branch, task.push.pull_request?.url].filter(Boolean).join(", ")],
     ["Worker says", task.worker_summary],
     ["Phases", phases.join(", ")],
     ["Deltas", task.deltas.length > 1 && task.deltas.join(", ")],
@@ -118,9 +126,10 @@ export function oneLine(text: string): string {
   return text.replace(/\s+/g, " ").trim();
 }
 
-function standing({ status, state, phase, waiting_for, applied }: TaskView): string {
+function standing({ status, state, phase, waiting_for, applied, push }: TaskView): string {
   if (status !== "ok") return status;
   if (applied) return "applied";
+  if (push && state === "ended") return "pushed";
   return waiting_for ? `waiting for ${waiting_for}` : `${state}: ${phase}`;
 }
 

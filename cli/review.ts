@@ -33,6 +33,7 @@ export async function seeThrough(first: Client, started: TaskView, options: Opti
     const verdict = await choose("[a]pprove, [r]evise or decide [l]ater?", ["approve", "revise", "later"]);
     if (verdict === "approve") {
       task = await approve(await connect(options), task.id, task.binding);
+      if (task.remote) return brief(task);
       if ((await choose("Apply it to this checkout now? [y]es or [n]o?", ["yes", "no"])) !== "yes") return brief(task);
       return (await import("./commands/apply.js")).apply(task.id, options);
     }

@@ -1,9 +1,11 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { FileSummary } from "../proto/delta.js";
+import { sha256 } from "../proto/hash.js";
 import { fromRaw } from "../proto/path.js";
 import { ByteReader, type Bytes } from "../proto/streams.js";
 import { Git } from "./git.js";
+import { mergeTrees, type Merge } from "./merge.js";
 import { ObjectReader, PACK_HEADER_BYTES, packedObjects } from "./objects.js";
 
 /** Git slows down with thousands of packs, so a small one is stored as loose objects. */
@@ -11,7 +13,10 @@ const LOOSE_OBJECT_LIMIT = 100;
 
 /** A repository with objects and nothing else. It reads no settings or attributes, so its output is the same anywhere. */
 export class BareRepository {
-  private constructor(private readonly git: Git) {}
+  private constructor(
+    private readonly git: Git,
+    private readonly folder: string,
+  ) {}
 
   static open(folder: string): BareRepository {
     if (!existsSync(join(folder, "refs"))) {
@@ -26,7 +31,7 @@ export class BareRepository {
       GIT_ATTR_NOSYSTEM: "1",
     };
     const settings = { "core.bare": "true", "core.attributesFile": "/dev/null", "core.quotePath": "false" };
-    return new BareRepository(new Git(folder, variables, settings));
+    return new BareRepository(new Git(folder, variables, settings), folder);
   }
 
   async addPack(pack: Bytes): Promise<void> {
@@ -58,6 +63,17 @@ export class BareRepository {
     return this.git.stream(["diff-tree", "-r", "-p", "--find-renames", ...(binary ? ["--binary"] : []), from, to]);
   }
 
+  /** The same for two patches that add and remove the same lines in the same files, wherever those lines now lie. */
+  async patchId(from: string, to: string): Promise<string> {
+    const patch = await this.git.bytes(["diff-tree", "-r", "-p", "--unified=0", "--full-index", from, to]);
+    // A binary file has nothing but its `index` line to tell it by.
+    return sha256(patch.toString("latin1").replace(/^(index .*\n(?!Binary)|@@ [^\n]*\n)/gm, ""));
+  }
+
+  merge(trees: { base: string; ours: string; theirs: string }): Promise<Merge> {
+    return mergeTrees(this.git, join(this.folder, "objects"), trees);
+  }
+
   async lineCounts(from: string, to: string): Promise<Map<string, Pick<FileSummary, "added" | "removed">>> {
     const lines = (text?: string): number | null => (text === "-" ? null : Number(text));
     const records = await this.git.records(["diff-tree", "-r", "-z", "--numstat", from, to]);
@@ -67,6 +83,11 @@ export class BareRepository {
         return [fromRaw(path.join("\t")), { added: lines(added), removed: lines(removed) }];
       }),
     );
+  }
+
+  /** The tree's own attributes are not read, so `export-ignore` drops nothing. */
+  archive(tree: string): AsyncGenerator<Buffer> {
+    return this.git.with({}, { "tar.umask": "022" }).stream(["archive", "--worktree-attributes", tree]);
   }
 
   listing(tree: string): AsyncGenerator<Buffer> {

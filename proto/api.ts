@@ -53,6 +53,16 @@ export type SubmitRequest = z.infer<typeof SubmitRequest>;
 export const BindingRequest = z.strictObject({ binding: z.string().max(200) });
 export const ReviseRequest = z.strictObject({ message: Prose.max(100_000) });
 
+/** Onto a new snapshot, or onto the result of another task. */
+export const RefreshRequest = z.union([
+  z.strictObject({ snapshot: Snapshot }),
+  z.strictObject({ on: z.string().max(64) }),
+]);
+export type RefreshRequest = z.infer<typeof RefreshRequest>;
+
+/** `inputs` names the private environment that the sealed delta needs, if it needs one. */
+export const Sealed = Done.extend({ inputs: Oid.optional() });
+
 export const TaskList = z.object({ tasks: z.array(TaskView) });
 
 export const InvocationView = z.object({
@@ -68,7 +78,7 @@ export const InvocationView = z.object({
 
 export const TaskDetail = TaskView.extend({
   invocations: z.array(InvocationView),
-  /** Every delta that was sealed, oldest first, by the invocation that made it. */
+  /** Every delta that was sealed, oldest first, by name. */
   deltas: z.array(z.string()),
   model_calls: z.array(ModelCall),
 });
@@ -83,6 +93,8 @@ export const Delivery = z.object({
   /** New contents in base64, by their SHA-256. */
   contents: z.record(Sha256, z.string()),
   applied: z.boolean(),
+  /** The tasks below it in a stack that are not applied yet, lowest first. */
+  stacked_on: z.array(z.string()).optional(),
 });
 export type Delivery = z.infer<typeof Delivery>;
 

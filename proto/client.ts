@@ -2,7 +2,7 @@ import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { text } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
 import type * as z from "zod";
-import { LiveEvent, Problem } from "./api.js";
+import { Done, LiveEvent, Problem } from "./api.js";
 import { send, type HttpRequest } from "./http.js";
 import { Failure, messageOf } from "./status.js";
 import { clip } from "./text.js";
@@ -68,9 +68,19 @@ export class Client {
     return this.json(path, schema, { method: "POST", headers, body: Buffer.from(JSON.stringify(body)) });
   }
 
-  async upload(path: string, body: HttpRequest["body"], signal?: AbortSignal): Promise<void> {
+  async upload(path: string, body: HttpRequest["body"]): Promise<void> {
+    await this.exchange(path, body, Done);
+  }
+
+  /** Bytes out, and JSON back. */
+  exchange<T extends z.ZodType>(
+    path: string,
+    body: HttpRequest["body"],
+    schema: T,
+    signal?: AbortSignal,
+  ): Promise<z.output<T>> {
     const headers = { "content-type": "application/octet-stream" };
-    (await this.stream(path, { method: "POST", headers, body, signal })).resume();
+    return this.json(path, schema, { method: "POST", headers, body, signal });
   }
 
   /** Skips events of a type that a later release added. */

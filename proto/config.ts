@@ -1,21 +1,17 @@
 import * as z from "zod";
-import { Prose, seconds, Version } from "./fields.js";
+import { Name, Prose, SecretVariable, seconds, Version } from "./fields.js";
 import { ForgesConfig } from "./forge.js";
 import { Command } from "./gate.js";
 import { HttpUrl, NetworkConfig } from "./network.js";
+import { SetupConfig } from "./registries.js";
 
-const Name = z.string().regex(/^\w[\w.-]{0,63}$/, "a name may hold letters, digits, dots, dashes and underscores");
 const DAY = 24 * 3600;
 
 const ProviderConfig = z
   .strictObject({
     protocol: z.enum(["anthropic", "openai", "gemini"]),
     base_url: HttpUrl,
-    // The message must not repeat the value: people paste the key itself here.
-    key_env: z
-      .string()
-      .regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, not the key itself")
-      .optional(),
+    key_env: SecretVariable.optional(),
     key_file: Prose.optional(),
   })
   .refine((provider) => !(provider.key_env && provider.key_file), "give key_env or key_file, not both");
@@ -84,7 +80,14 @@ export const ServerConfig = z
     sandbox: SandboxLimits.prefault({}),
     network: NetworkConfig.prefault({}),
     forges: ForgesConfig,
-    runner: z.strictObject({ slots: z.int().min(1).max(256).default(4), base_image: Prose.optional() }).prefault({}),
+    setup: SetupConfig.prefault({}),
+    runner: z
+      .strictObject({
+        slots: z.int().min(1).max(256).default(4),
+        base_image: Prose.optional(),
+        cache_mb: z.int().min(0).default(20_480),
+      })
+      .prefault({}),
     fleet: z.strictObject({ lease_seconds: seconds(3600).default(30) }).prefault({}),
   })
   .superRefine(({ providers, routes, default_worker }, context) => {
@@ -105,4 +108,4 @@ export const ServerConfig = z
       });
     }
   });
-export type ServerConfig = z.infer<typeof ServerConfig>;
+export type ServerConfig = Omit<z.infer<typeof ServerConfig>, "setup"> & { setup: SetupConfig };

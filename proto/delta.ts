@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { Update } from "./environment.js";
 import { domainHash, Oid, Sha256 } from "./hash.js";
 
 export const MAX_CHANGED_FILES = 10_000;
@@ -62,5 +63,11 @@ export const DeltaSummary = DeltaHashes.extend({
   result_tree: Oid,
   files: z.array(FileSummary),
   findings: z.array(Finding),
+  /** Present if it changes dependencies. */
+  update: Update.optional(),
+  /** Why set-up cannot take its change of dependencies. */
+  update_problem: z.string().optional(),
+  /** Present if a refresh made it: whether it adds or removes other lines than the delta that it replays. */
+  patch_changed: z.boolean().optional(),
 });
 export type DeltaSummary = z.infer<typeof DeltaSummary>;

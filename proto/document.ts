@@ -1,6 +1,17 @@
 import { createReadStream } from "node:fs";
 import { closest, distance } from "fastest-levenshtein";
-import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type Document } from "yaml";
+import {
+  isAlias,
+  isMap,
+  isNode,
+  isPair,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+  type Document,
+} from "yaml";
 import type * as z from "zod";
 import { documentText } from "./document-text.js";
 import { codeOf, Failure, messageOf } from "./status.js";
@@ -82,10 +93,14 @@ function readAsTyped(document: Document): unknown {
   visit(document, {
     // A key with nothing after it is often left when its entries are commented out. An absent scope means everything,
     // so that one stays, to be refused as empty.
-    Pair(_, pair) {
-      if (!isScalar(pair.value) || pair.value.value !== null) return undefined;
-      if (String(pair.key) !== "allowed_paths") return visit.REMOVE;
-      pair.value = document.createNode([]);
+    Pair(_, pair, ancestors) {
+      const parent = ancestors.at(-2);
+      const under = isPair(parent) ? String(parent.key) : "";
+      // A variable's value is text, even when it is empty or looks like a number.
+      if (under === "env" && isScalar(pair.value)) pair.value.value = pair.value.source ?? "";
+      if (pair.value !== null && !(isScalar(pair.value) && pair.value.value === null)) return undefined;
+      if (String(pair.key) !== "allowed_paths" && under !== "services") return visit.REMOVE;
+      pair.value = document.createNode(under === "services" ? {} : []);
       return undefined;
     },
     // Every list holds text, so `3.10` in one is not the number 3.1.

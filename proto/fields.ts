@@ -31,6 +31,24 @@ export const Prose = z
   .min(1, "must not be empty")
   .refine((text) => !text.includes("\0") && text.isWellFormed(), "must be text, with no NUL character");
 
+export const Name = z
+  .string()
+  .regex(/^\w[\w.-]{0,63}$/, "a name may hold letters, digits, dots, dashes and underscores");
+
+const VARIABLE = /^[A-Za-z_]\w*$/;
+
+/** The message must not repeat the value: people paste the key itself here. */
+export const SecretVariable = z.string().regex(VARIABLE, "must be the name of a variable, not the key itself");
+
+/** Values are taken as they stand: `$NAME` in one is not expanded. */
+export const Variables = z.record(
+  z.string().regex(VARIABLE, "a variable's name may hold letters, digits and underscores"),
+  z
+    .union([z.string(), z.number(), z.boolean()], "expected text")
+    .transform(String)
+    .refine((value) => !value.includes("\0") && value.length <= 32_768, "must be text of at most 32,768 characters"),
+);
+
 /** A list, for which one item may stand alone. */
 export function listOf<T extends z.ZodType>(item: T, most: number): z.ZodPreprocess<z.ZodArray<T>> {
   return z.preprocess(

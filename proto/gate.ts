@@ -1,11 +1,16 @@
-import { join, split } from "shlex";
+import { join, quote, split } from "shlex";
 import * as z from "zod";
-import { RepositoryPath, seconds } from "./fields.js";
+import { RepositoryPath, seconds, Variables } from "./fields.js";
 
 export const MAX_GATES = 16;
 
 export const Gate = z
-  .object({ argv: z.array(z.string()).min(1), cwd: z.string(), timeout_seconds: z.number() })
+  .object({
+    argv: z.array(z.string()).min(1),
+    cwd: z.string(),
+    timeout_seconds: z.number(),
+    env: z.record(z.string(), z.string()).optional(),
+  })
   .meta({ id: "Gate" });
 export type Gate = z.infer<typeof Gate>;
 
@@ -13,7 +18,7 @@ const SHELL_SYNTAX = /[|&;<>()$`*?[{~#\n]/;
 const SHELL_START = /^(\w+=|(cd|export|exit|set|source|if|for|while|command|!|\.)(\s|$))/;
 
 /** A plain command becomes its words. One that needs a shell, such as `a && b`, gets one. */
-function toArgv(command: string): string[] {
+export function toArgv(command: string): string[] {
   const unquoted = command.replace(/'[^']*'|"[^"$`\\]*"/g, "");
   return SHELL_SYNTAX.test(unquoted) || SHELL_START.test(command) ? ["sh", "-c", command] : split(command);
 }
@@ -43,6 +48,7 @@ export const GateInput = z.preprocess(
     argv: Command,
     cwd: RepositoryPath.default("."),
     timeout_seconds: seconds(4 * 3600).default(600),
+    env: Variables.optional(),
   }),
 );
 
@@ -51,7 +57,8 @@ function shellCommand(argv: string[]): string | undefined {
 }
 
 /** The program that the image must have for this gate to pass, where that can be told without running it. */
-export function requiredProgram({ argv }: Gate): string | undefined {
+export function requiredProgram({ argv, env }: Gate): string | undefined {
+  if (env?.PATH !== undefined) return undefined;
   const command = shellCommand(argv);
   const firstWord = /^(?:(?!PATH=)\w+=[\w.,:/-]* +)*([\w.+/-]+) +[^( ]/;
   const program =
@@ -60,8 +67,9 @@ export function requiredProgram({ argv }: Gate): string | undefined {
   return program?.includes("/") && !program.startsWith("/") ? undefined : program;
 }
 
-export function describeGate({ argv, cwd }: Gate): string {
-  const command = shellCommand(argv) ?? join(argv);
+export function describeGate({ argv, cwd, env = {} }: Pick<Gate, "argv" | "cwd" | "env">): string {
+  const variables = Object.entries(env).map(([name, value]) => `${name}=${quote(value)}`);
+  const command = [...variables, shellCommand(argv) ?? join(argv)].join(" ");
   return cwd === "." ? command : `${command} (in ${cwd})`;
 }
 
@@ -75,8 +83,18 @@ export const GateRecord = Gate.extend({
   output: z.string(),
   /** What was missing, or which tracked files were changed. */
   detail: z.string().nullable(),
+  /** For a red gate: how it ends on the untouched snapshot. */
+  on_snapshot: GateOutcome.optional(),
 }).meta({ id: "GateRecord" });
 export type GateRecord = z.infer<typeof GateRecord>;
+
+/** A sentence, or nothing if the gate has not been tried there. */
+export function describeOnSnapshot({ on_snapshot }: GateRecord): string {
+  if (on_snapshot === undefined) return "";
+  return on_snapshot === "passed"
+    ? " It passes on the untouched snapshot."
+    : " It is red on the untouched snapshot too.";
+}
 
 export function describeGateOutcome(record: GateRecord): string {
   switch (record.outcome) {

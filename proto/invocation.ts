@@ -1,7 +1,9 @@
 import * as z from "zod";
 import { Route, SandboxLimits } from "./config.js";
-import { Gate, GateRecord } from "./gate.js";
+import { Environment, Update } from "./environment.js";
+import { Gate, GateOutcome, GateRecord } from "./gate.js";
 import { Oid } from "./hash.js";
+import { SetupSettings } from "./registries.js";
 import { Snapshot } from "./snapshot.js";
 
 const Inputs = z.object({
@@ -16,16 +18,28 @@ const Inputs = z.object({
   view: z.object({ snapshot: Oid, tree: Oid, base: Oid.optional() }).optional(),
   gates: z.array(Gate),
   limits: SandboxLimits.strip(),
+  /** Absent when the worker image is all that is needed. */
+  environment: Environment.optional(),
+  /** The delta's own change of dependencies, which takes the place of the environment's. */
+  update: Update.optional(),
+  setup: SetupSettings.optional(),
 });
 
 /** An invocation's inputs. They never change once it is queued. */
 export const Manifest = z
   .discriminatedUnion("kind", [
     Inputs.extend({ kind: z.literal("worker"), route: Route, packet: z.string() }),
-    Inputs.extend({ kind: z.literal("verifier") }),
+    /** Writes the lock files for `update`. */
+    Inputs.extend({ kind: z.literal("setup") }),
+    Inputs.extend({
+      kind: z.literal("verifier"),
+      /** What an earlier verifier found on the untouched snapshot, for the gate with this index. */
+      on_snapshot: z.object({ gate: z.int(), outcome: GateOutcome }).optional(),
+    }),
   ])
   .meta({ id: "Manifest" });
 export type Manifest = z.infer<typeof Manifest>;
+export type VerifierManifest = Extract<Manifest, { kind: "verifier" }>;
 export type WorkerManifest = Extract<Manifest, { kind: "worker" }>;
 
 /** The trees that a sandbox is filled from. */
@@ -44,6 +58,10 @@ export const Outcome = z.enum([
   "idle_timeout",
   "limit_exceeded",
   "gate_missing",
+  /** The image, the set-up or a service failed, for a reason that lies in the repository or the configuration. */
+  "setup_failed",
+  /** The installer refused the dependencies that the worker asked for. */
+  "update_failed",
   "sandbox_unavailable",
   "sandbox_lost",
 ]);
@@ -55,7 +73,7 @@ export const InvocationResult = z
     outcome: Outcome,
     /** The worker's last words or question, or the cause of a failure. */
     message: z.string().max(20_000),
-    /** The id of the worker image. Null if no sandbox started. */
+    /** The id of the environment's image. Null if no sandbox started. */
     image: z.string().nullable(),
     agent_version: z.string().nullable(),
     gates: z.array(GateRecord),

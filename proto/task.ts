@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { Route } from "./config.js";
 import { DeltaSummary, FileSummary, Finding } from "./delta.js";
+import { Environment } from "./environment.js";
 import { Actor, Approval, Mode } from "./evidence.js";
 import { Push } from "./forge.js";
 import { Gate, GateRecord } from "./gate.js";
@@ -36,13 +37,24 @@ export const PhaseRecord = z.object({
 });
 export type PhaseRecord = z.infer<typeof PhaseRecord>;
 
-/** The part of a task that is settled when it is accepted. */
-export const Brief = z.object({
-  id: z.string(),
-  mode: Mode,
+/** What follows from a task's snapshot. A refresh replaces it. */
+export const Basis = z.object({
   spec: TaskSpec,
   policy: Policy,
   snapshot: Snapshot,
+  environment: Environment.optional(),
+  notes: z.array(z.string()).optional(),
+  /** The tasks whose changes the snapshot holds, lowest first. */
+  stacked_on: z.array(z.string()).optional(),
+});
+export type Basis = z.infer<typeof Basis>;
+
+/** The part of a task that is settled when it is accepted. */
+export const Brief = Basis.extend({
+  id: z.string(),
+  mode: Mode,
+  /** The gates that the caller gave, apart from the repository's. */
+  own_gates: z.array(Gate).optional(),
   repository_name: z.string(),
   route: Route,
   budget_micro_usd: z.int().nullable(),
@@ -50,6 +62,9 @@ export const Brief = z.object({
   created_at: z.iso.datetime(),
 });
 export type Brief = z.infer<typeof Brief>;
+
+export const ConflictedFile = z.object({ path: z.string(), reason: z.string() });
+export type ConflictedFile = z.infer<typeof ConflictedFile>;
 
 const WaitingFor = z.enum(["approval", "apply"]);
 
@@ -83,6 +98,14 @@ export const Task = Brief.extend({
   approval: Approval.nullable(),
   applied: z.boolean(),
   push: Push.optional(),
+  /** Why set-up refused the latest change of dependencies, for the next attempt. */
+  update_failure: z.string().optional(),
+  /** The delta that a refresh replayed. Until the next revision, no worker is called. */
+  replayed: z.string().optional(),
+  /** A refresh that did not merge. The task keeps its own snapshot and delta until a revision takes up these. */
+  conflict: z.object({ basis: Basis, delta: DeltaSummary, files: z.array(ConflictedFile) }).optional(),
+  /** The conflict that a revision handed to the worker. */
+  resolving: z.array(ConflictedFile).optional(),
 });
 export type Task = z.infer<typeof Task>;
 
@@ -133,6 +156,11 @@ export const TaskView = z
     remote: Snapshot.shape.remote.unwrap().nullable().default(null),
     /** What the caller should know of how the task is set up. */
     notes: z.array(z.string()).default([]),
+    /** After a refresh: whether the change adds or removes other lines than it did before. */
+    patch_changed: z.boolean().nullable().default(null),
+    stacked_on: z.array(z.string()).default([]),
+    /** Where the last refresh did not merge. */
+    conflicts: z.array(ConflictedFile).default([]),
     phases: z.array(PhaseRecord),
     created_by: Actor,
     created_at: z.iso.datetime(),

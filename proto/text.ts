@@ -20,6 +20,15 @@ export function clip(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1).toWellFormed()}…`;
 }
 
+/** The end of a program's output, indented to follow a sentence. Stack frames would crowd out the cause. */
+export function lastLines(output: string, most = 15): string {
+  const lines = output.split("\n").filter((line) => line.trim() && !/^\s+at \S.*[\d)]( \{)?$/.test(line));
+  return lines
+    .slice(-most)
+    .map((line) => `\n  ${clip(line, 300)}`)
+    .join("");
+}
+
 export function count(n: number, noun: string): string {
   return `${n.toLocaleString("en-US")} ${noun}${n === 1 ? "" : "s"}`;
 }

@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
-import { createReadStream } from "node:fs";
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { LEASE_HEADER } from "../proto/api.js";
+import { LEASE_HEADER, Sealed } from "../proto/api.js";
 import type { RunnerRequest } from "../proto/bus/messages.js";
 import { isPassing, Unreachable, type Client } from "../proto/client.js";
 import { Manifest, type InvocationResult } from "../proto/invocation.js";
+import type { Bytes } from "../proto/streams.js";
 import type { ControlPlane } from "./control-plane.js";
 import { Log } from "./log.js";
 import { onAbort, retry } from "./signals.js";
@@ -47,17 +47,20 @@ export class Lease {
   }
 
   pack(of: "workspace" | "base", held?: string): Promise<IncomingMessage> {
-    return this.persist(async () => {
-      const pack = await this.http.stream(`/lease/pack?of=${of}${held ? `&held=${held}` : ""}`, {
-        signal: this.signal,
-      });
-      // It may break before anyone reads it, and its reader will find that out.
-      return pack.on("error", () => undefined);
-    });
+    return this.download(`/lease/pack?of=${of}${held ? `&held=${held}` : ""}`);
   }
 
-  uploadCapture(file: string): Promise<void> {
-    return this.persist(() => this.http.upload("/lease/delta", createReadStream(file), this.signal));
+  inputs(tree: string): Promise<IncomingMessage> {
+    return this.download(`/lease/inputs/${tree}`);
+  }
+
+  /** Returns the input files of the private environment that the sealed delta needs, if it needs one. */
+  async uploadCapture(capture: () => Bytes): Promise<string | undefined> {
+    return (await this.persist(() => this.http.exchange("/lease/delta", capture(), Sealed, this.signal))).inputs;
+  }
+
+  callRegistry(headers: OutgoingHttpHeaders, body: Buffer, signal: AbortSignal): Promise<IncomingMessage> {
+    return this.persist(() => this.http.raw("/lease/registry", { method: "POST", headers, body, signal }));
   }
 
   /** Waits out a restart of the control plane, which an agent's own retries would not. */
@@ -72,6 +75,14 @@ export class Lease {
 
   end(): void {
     this.ended.abort();
+  }
+
+  private download(path: string): Promise<IncomingMessage> {
+    return this.persist(async () => {
+      const stream = await this.http.stream(path, { signal: this.signal });
+      // It may break before anyone reads it, and its reader will find that out.
+      return stream.on("error", () => undefined);
+    });
   }
 
   private async tell(request: RunnerRequest): Promise<void> {

@@ -3,17 +3,17 @@ import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import { MAX_MODEL_REQUEST_BYTES, TARGET_HEADER } from "../proto/api.js";
 import { ByteReader, readAtMost } from "../proto/streams.js";
 import type { Lease } from "./lease.js";
-import type { ModelCallHandler } from "./sandbox/sandbox.js";
+import type { PipeHandler } from "./sandbox/sandbox.js";
 
 /** Each call is a row and a ledger entry, even a refused one. */
 const MAX_CALLS = 5000;
 
 /** HTTP's own headers, and any that would speak for the runner, stop here. The gateway filters the rest. */
 const STOPPED =
-  /^(:|x-countersign-|(authorization|connection|content-(length|type|encoding)|date|expect|keep-alive|transfer-encoding)$)/;
+  /^(:|x-countersign-|(authorization|connection|content-(length|type|encoding)|date|expect|host|keep-alive|transfer-encoding)$)/;
 
 /** Carries a worker's model calls from its pipe to the gateway. */
-export function relayModelCalls(lease: Lease, onActivity: () => void): ModelCallHandler {
+export function relayModelCalls(lease: Lease, onActivity: () => void): PipeHandler {
   let calls = 0;
   return (call, headers) => {
     // An error resets the stream, which the agent sees as a broken connection.
@@ -42,9 +42,9 @@ async function relay(
 
   onActivity();
   const own = { "content-type": "application/octet-stream", [TARGET_HEADER]: headers[TARGET_HEADER] };
-  const reply = await lease.callModel({ ...passing(headers), ...own }, body, hungUp.signal);
+  const reply = await lease.callModel({ ...relayable(headers), ...own }, body, hungUp.signal);
   call.respond({
-    ...passing(reply.headers),
+    ...relayable(reply.headers),
     "content-type": reply.headers["content-type"] ?? "application/json",
     ":status": reply.statusCode,
   });
@@ -55,6 +55,6 @@ async function relay(
   call.end();
 }
 
-function passing(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+export function relayable(headers: IncomingHttpHeaders): IncomingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !STOPPED.test(name)));
 }

@@ -7,6 +7,7 @@ import type { Endpoint } from "../proto/client.js";
 import type { ServerConfig } from "../proto/config.js";
 import { messageOf } from "../proto/status.js";
 import { ControlPlane } from "./control-plane.js";
+import { ImageCache } from "./environments/cache.js";
 import { Layers } from "./environments/layers.js";
 import { WorkerImage } from "./environments/worker-image.js";
 import { invoke, type Host } from "./invocation.js";
@@ -49,6 +50,8 @@ export async function runRunner({
   const holder = { instance: instanceId(folder), boot: randomUUID() };
   const engine = new Engine(holder.instance);
   const host: Host = {
+    engine,
+    cache: new ImageCache(engine, join(folder, "environments"), settings.cache_mb),
     sandboxes: new Sandboxes(engine),
     image: new WorkerImage(engine.docker, settings.base_image),
     layers: new Layers(engine),

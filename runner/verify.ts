@@ -1,9 +1,10 @@
 import { describeGate, describeGateOutcome, type Gate, type GateRecord } from "../proto/gate.js";
 import type { Manifest } from "../proto/invocation.js";
 import type { Log } from "./log.js";
-import { asText, Excerpt } from "./output.js";
-import { Stop, type Sandbox } from "./sandbox/sandbox.js";
-import { inWorkspace, observe, whatWasMissing, WORKLOAD_ENV } from "./workspace.js";
+import { Excerpt } from "./output.js";
+import { runCommand } from "./run-command.js";
+import type { Sandbox } from "./sandbox/sandbox.js";
+import { observe, whatWasMissing, workloadEnv } from "./workspace.js";
 
 /** A red gate's output goes to the next attempt, so more of it is kept. */
 const KEPT_CHARACTERS = { red: 16_000, green: 4000 };
@@ -11,17 +12,17 @@ const KEPT_CHARACTERS = { red: 16_000, green: 4000 };
 /** Runs the gates in order, up to the first that is not green. */
 export async function verify(
   sandbox: Sandbox,
-  { gates, limits }: Manifest,
+  manifest: Manifest,
   fingerprint: string,
   log: Log,
 ): Promise<GateRecord[]> {
   const records: GateRecord[] = [];
-  for (const gate of gates) {
+  for (const gate of manifest.gates) {
     log.add("action", describeGate(gate));
     const output = new Excerpt(KEPT_CHARACTERS.red);
     const changedFiles = observe(sandbox, fingerprint, gate.timeout_seconds * 1000);
     const started = performance.now();
-    const exit_code = await runGate(sandbox, gate, limits.output_mb, (text) => {
+    const exit_code = await runGate(sandbox, manifest, gate, (text) => {
       output.add(text);
       log.add("output", text);
     });
@@ -43,32 +44,29 @@ export async function verify(
   return records;
 }
 
-/** Returns null if the gate ran out of time. */
-async function runGate(
+/** How the last of the `gates` ends. The others run first, whatever their result, since it may need their output. */
+export async function tryGates(
   sandbox: Sandbox,
+  manifest: Manifest,
+  fingerprint: string,
+  gates: Gate[],
+): Promise<GateRecord["outcome"]> {
+  let [exitCode, output]: [number | null, Excerpt] = [0, new Excerpt(0)];
+  for (const gate of gates) {
+    output = new Excerpt(KEPT_CHARACTERS.green);
+    exitCode = await runGate(sandbox, manifest, gate, output.add.bind(output));
+  }
+  return (await judge(sandbox, exitCode, output, () => observe(sandbox, fingerprint, 0)())).outcome;
+}
+
+function runGate(
+  sandbox: Sandbox,
+  manifest: Manifest,
   gate: Gate,
-  outputMb: number,
   onText: (text: string) => void,
 ): Promise<number | null> {
-  const stop = new AbortController();
-  const timer = setTimeout(stop.abort.bind(stop), gate.timeout_seconds * 1000, new Stop("timeout"));
-  try {
-    const onOutput = asText(outputMb, (_, text) => {
-      onText(text);
-    });
-    return await sandbox.exec({
-      argv: inWorkspace(gate.argv, gate.cwd),
-      as: "worker",
-      env: WORKLOAD_ENV,
-      signal: stop.signal,
-      onOutput,
-    });
-  } catch (error) {
-    if (error === stop.signal.reason) return null;
-    throw error;
-  } finally {
-    clearTimeout(timer);
-  }
+  const env = { ...workloadEnv(manifest), ...gate.env };
+  return runCommand(sandbox, manifest, { ...gate, env, timeoutMs: gate.timeout_seconds * 1000, onText });
 }
 
 async function judge(

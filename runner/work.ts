@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { createReadStream } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Route } from "../proto/config.js";
@@ -14,7 +15,7 @@ import { relayModelCalls } from "./model-calls.js";
 import { asText } from "./output.js";
 import { Stop, type Sandbox } from "./sandbox/sandbox.js";
 import { retry } from "./signals.js";
-import { capture, inWorkspace, WORKLOAD_ENV } from "./workspace.js";
+import { capture, inWorkspace, workloadEnv } from "./workspace.js";
 
 const AGENTS: Record<Route["agent"], Agent> = { "claude-code": claudeCode, command };
 
@@ -42,7 +43,7 @@ export async function work(
     const warnings = await retry(lease.signal, again, () => capture(sandbox, manifest, file, maxBytes));
     void sandbox.destroy();
     if (warnings) lease.log.add("note", warnings);
-    await lease.uploadCapture(file);
+    await lease.uploadCapture(() => createReadStream(file));
   } catch (error) {
     if (ending.outcome === "completed" || ending.outcome === "question") throw error;
     // The first failure is still the one to report.
@@ -53,7 +54,8 @@ export async function work(
   return ending;
 }
 
-async function runAgent(sandbox: Sandbox, { route, packet, limits }: WorkerManifest, lease: Lease): Promise<Ending> {
+async function runAgent(sandbox: Sandbox, manifest: WorkerManifest, lease: Lease): Promise<Ending> {
+  const { route, packet, limits } = manifest;
   const agent = AGENTS[route.agent];
   const { argv, env } = agent.launch(route);
   const transcript = agent.transcript(lease.log);
@@ -62,14 +64,18 @@ async function runAgent(sandbox: Sandbox, { route, packet, limits }: WorkerManif
   const deadline = stopAfter(route.timeout_seconds * 1000, new Stop("timeout"));
   const idle = stopAfter(route.idle_timeout_seconds * 1000, new Stop("idle_timeout"));
   const timers = { deadline, idle, grace: undefined as NodeJS.Timeout | undefined };
-  if (route.provider) sandbox.onModelCall(relayModelCalls(lease, () => idle.refresh()));
+  if (route.provider)
+    sandbox.serve(
+      "/model",
+      relayModelCalls(lease, () => idle.refresh()),
+    );
 
   let exitCode: number | null = null;
   try {
     exitCode = await sandbox.exec({
       argv: inWorkspace(argv),
       as: "worker",
-      env: { ...WORKLOAD_ENV, ...env },
+      env: { ...workloadEnv(manifest), ...env },
       stdin: [Buffer.from(packet)],
       signal: stop.signal,
       onOutput: asText(limits.output_mb, (stream, text) => {

@@ -10,12 +10,18 @@ import { Stop, type Exec, type Sandbox } from "./sandbox/sandbox.js";
 
 // Calls worker-image/workspace.sh.
 
-const SCRIPT = ["sh", "/opt/countersign/workspace.sh"];
+const SCRIPT = ["/bin/sh", "/opt/countersign/workspace.sh"];
 const TIME_LIMIT_MS = 15 * 60_000;
 const KEPT_OUTPUT = 64 * 1024;
 
-/** For agents and gates. `CI` keeps test runners out of watch mode. */
-export const WORKLOAD_ENV = { CI: "true", NO_COLOR: "1", npm_config_update_notifier: "false" };
+/** For agents, gates and services, or with `online` for set-up. `CI` keeps test runners out of watch mode. */
+export function workloadEnv({ environment }: Manifest, { online = false } = {}): Record<string, string> {
+  const always = { CI: "true", NO_COLOR: "1", npm_config_update_notifier: "false" };
+  if (!environment) return always;
+  const { env, offline_env, path } = environment;
+  const paths = { COUNTERSIGN_PATH_BEFORE: path.before.join(":"), COUNTERSIGN_PATH_AFTER: path.after.join(":") };
+  return { ...always, ...(online ? {} : offline_env), ...env, ...paths };
+}
 
 export function inWorkspace(argv: string[], cwd = "."): string[] {
   return [...SCRIPT, "run", cwd, ...argv];
@@ -38,16 +44,18 @@ export interface Checkout {
   snapshot: string;
   tree: string;
   pack: Bytes;
-  /** Programs to look for. */
+  /** Programs to look for, on the `PATH` that `env` gives. */
   programs?: string[];
+  env?: Record<string, string>;
 }
 
 export async function checkOut(
   sandbox: Sandbox,
-  { snapshot, tree, pack, programs = [] }: Checkout,
+  { snapshot, tree, pack, programs = [], env = {} }: Checkout,
 ): Promise<{ fingerprint: string; missing: string[] }> {
   const { exitCode, stdout, stderr } = await script(sandbox, ["checkout", snapshot, tree, ...programs], {
     stdin: pack,
+    env: Object.fromEntries(Object.entries(env).filter(([name]) => name.startsWith("COUNTERSIGN_PATH_"))),
   });
   if (exitCode !== 0) throw new Stop("sandbox_lost", `the snapshot could not be unpacked (${stderr})`);
   const [fingerprint = "", ...missing] = Buffer.from(stdout, "latin1").toString().split("\n").filter(Boolean);
@@ -57,6 +65,16 @@ export async function checkOut(
 export async function refreshIndex(sandbox: Sandbox): Promise<void> {
   const { exitCode, stderr } = await script(sandbox, ["refresh"]);
   if (exitCode !== 0) throw new Stop("sandbox_lost", `the snapshot could not be cached (${stderr})`);
+}
+
+/** Makes a set-up container fit to be saved, and returns its `locks` as a capture. */
+export async function settle(sandbox: Sandbox, inputs: string, locks: string[]): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  const { exitCode, stderr } = await script(sandbox, ["settle", inputs, ...locks], {
+    onStdout: (chunk) => void chunks.push(chunk),
+  });
+  if (exitCode !== 0) throw new Stop("setup_failed", `What set-up installed could not be saved: ${stderr}`);
+  return Buffer.concat(chunks);
 }
 
 /** Ends the worker's processes and writes its changes to `file`, up to `maxBytes`. Returns git's warnings. */
@@ -103,8 +121,8 @@ export function observe(sandbox: Sandbox, fingerprint: string, waitsMs: number):
   };
 }
 
-interface ScriptOptions extends Partial<Pick<Exec, "as" | "stdin">> {
-  onStdout?: (chunk: Buffer) => Promise<void>;
+interface ScriptOptions extends Partial<Pick<Exec, "as" | "stdin" | "env">> {
+  onStdout?: (chunk: Buffer) => void | Promise<void>;
   stop?: AbortController;
   /** How long it may wait for its input, on top of the time limit. */
   waitsMs?: number;
@@ -115,7 +133,7 @@ async function script(
   args: string[],
   options: ScriptOptions = {},
 ): Promise<{ exitCode: number; stdout: string; stderr: string }> {
-  const { as = "worker", stdin, onStdout, stop = new AbortController(), waitsMs = 0 } = options;
+  const { as = "worker", stdin, env, onStdout, stop = new AbortController(), waitsMs = 0 } = options;
   const timer = setTimeout(() => {
     stop.abort(new Stop("sandbox_unavailable", `The sandbox's ${String(args[0])} step did not end.`));
   }, TIME_LIMIT_MS + waitsMs);
@@ -124,6 +142,7 @@ async function script(
     const exitCode = await sandbox.exec({
       argv: [...SCRIPT, ...args],
       as,
+      env,
       stdin,
       signal: stop.signal,
       async onOutput(stream, chunk) {

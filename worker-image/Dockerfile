@@ -6,10 +6,10 @@ USER root
 # Downloaded on this machine and checked against agents.lock.json.
 ADD agents/claude-code.tgz /opt/countersign/agents/claude-code/
 
-COPY shim.mjs workspace.sh install.sh /opt/countersign/
+COPY shim.mjs workspace.sh install.sh gather-tools.sh /opt/countersign/
 RUN sh /opt/countersign/install.sh
 
 ENV LANG=C.UTF-8 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:${PATH}
 USER 61000:61000
-ENTRYPOINT ["node", "/opt/countersign/shim.mjs"]
+ENTRYPOINT ["/opt/countersign/node", "/opt/countersign/shim.mjs"]
 CMD []

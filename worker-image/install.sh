@@ -1,9 +1,24 @@
 #!/bin/sh
 # Lays out the worker image. It runs once, as root, while the image is built.
 set -eu
-for program in git node; do
-  command -v $program >/dev/null || { echo "the base image has no $program" >&2; exit 1; }
-done
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
+# An image of a repository's own comes with `tools`, for whichever of them it lacks. They are last on PATH, and
+# this Node is on no PATH at all.
+tools=/opt/countersign/tools
+if node -e 'process.exit(parseInt(process.versions.node) < 18 ? 1 : 0)' 2>/dev/null; then
+  node=$(node -p process.execPath)
+elif [ -d $tools ]; then
+  node=$tools/node
+else
+  fail "the base image has no Node 18 or later"
+fi
+ln -sf "$node" /opt/countersign/node
+command -v git >/dev/null || fail "the base image has no git"
+[ ! -d $tools ] || [ -e "$(cat $tools/loader)" ] || fail "the image has no glibc; use one based on Debian or Ubuntu, not Alpine"
 
 # The shim holds the pipe, the worker runs the agent and the gates, and the observer checks on the worker.
 for account in shim:61000 worker:61001 observer:61002; do
@@ -14,11 +29,14 @@ for account in shim:61000 worker:61001 observer:61002; do
 done
 # So that the shim can replace /etc/hosts, which Docker leaves empty in a container with no network.
 chown shim /etc
+mkdir -p /tmp
 chmod 1777 /tmp
 
 # Our own git folder holds the settings, and belongs to root. The one in /workspace is the worker's to use or destroy.
 git init --quiet --bare --template= /opt/countersign/git
 git config --file /opt/countersign/git/config core.bare false
+git config --file /opt/countersign/git/config core.excludesFile /var/countersign/installed
+[ -z "$(ls -A /workspace 2>/dev/null)" ] || fail "the image has files in /workspace, which is where the repository goes"
 git init --quiet --template= /workspace
 echo 'ref: refs/heads/main' >/workspace/.git/HEAD
 echo /var/countersign/objects >/workspace/.git/objects/info/alternates

@@ -1,12 +1,13 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { connect, constants } from "node:http2";
+import { createServer as createTcpServer } from "node:net";
 import { Duplex } from "node:stream";
 
 // The sandbox's main process. It holds the pipe, which is HTTP/2 on its standard input and output, and relays model
 // calls to it from loopback. Nothing else may write to standard output. It is one file, since it is copied alone.
 
-const port = Number(process.argv[2]);
+const [port, proxyPort] = process.argv.slice(2).map(Number);
 const SILENCE_LIMIT_MS = 120_000;
 const HOP_HEADERS = [
   "connection",
@@ -51,6 +52,16 @@ function relay(request: IncomingMessage, response: ServerResponse): void {
     call.close(constants.NGHTTP2_CANCEL);
   });
   request.pipe(call);
+}
+
+// Only set-up is given this port. Each connection becomes a stream, and the runner is the proxy at its other end.
+if (proxyPort) {
+  createTcpServer((socket) => {
+    const stream = pipe.request({ ":method": "POST", ":path": "/registry" });
+    stream.on("error", () => socket.destroy());
+    socket.on("error", () => undefined).on("close", () => stream.destroy());
+    socket.pipe(stream).pipe(socket);
+  }).listen(proxyPort, "127.0.0.1");
 }
 
 createServer({ requestTimeout: 0 }, (request, response) => {

@@ -16,10 +16,17 @@ missing() {
   exit 127
 }
 
+# What set-up installed. The worker can write there, so only what runs for the worker gets it.
+extend_path() {
+  PATH=${COUNTERSIGN_PATH_BEFORE:+$COUNTERSIGN_PATH_BEFORE:}$PATH${COUNTERSIGN_PATH_AFTER:+:$COUNTERSIGN_PATH_AFTER}
+  unset COUNTERSIGN_PATH_BEFORE COUNTERSIGN_PATH_AFTER
+}
+
 # run CWD PROGRAM ARG...: becomes the program, so that its exit status is the engine's to report.
 if [ "$action" = run ]; then
   cd "/workspace/$1" 2>/dev/null || missing "there is no folder $1"
   shift
+  extend_path
   exists "$1" || missing "the program $1 is not in the sandbox"
   exec "$@"
 fi
@@ -33,6 +40,14 @@ fingerprint() {
   { date -r "$1" +%s; cat "$1"; } | sha256sum
 }
 
+# print_capture TREE: how the index differs from TREE.
+print_capture() {
+  echo 'countersign-capture 1'
+  git diff-index --cached --raw -z "$1"
+  printf '\0'
+  git diff-index --cached --raw "$1" | awk '$2 != "000000" && $2 != "160000" { print $4 }' | git cat-file --batch
+}
+
 case $action in
   # checkout SNAPSHOT TREE [PROGRAM]... <PACK: fills the workspace with TREE, with SNAPSHOT as its only commit.
   # Prints the index's fingerprint, then each PROGRAM that is missing.
@@ -42,11 +57,15 @@ case $action in
     # The first form touches only what differs, but refuses if the storage driver did not keep the layer's inodes.
     git read-tree -m -u "$2" 2>/dev/null || git read-tree --reset -u "$2"
     cp -p "$GIT_INDEX_FILE" .git/index
+    # Whatever set-up left here is no part of a worker's change, whether or not the repository ignores it.
+    [ ! -f $state/installed ] || git ls-files -z --others --directory | tr '\n\0' '?\n' |
+      sed 's|[][\\* ]|\\&|g; s|^|/|' | tee $state/installed >.git/info/exclude
     date='2000-01-01T00:00:00Z'
     GIT_AUTHOR_DATE=$date GIT_COMMITTER_DATE=$date \
       git -c user.name=Countersign -c user.email=snapshot@countersign.invalid commit-tree -m Snapshot "$1" >.git/refs/heads/main
     fingerprint "$GIT_INDEX_FILE"
     shift 2
+    extend_path
     for program; do command -v -- "$program" >/dev/null || echo "$program"; done
     ;;
 
@@ -54,6 +73,27 @@ case $action in
   refresh)
     cd /workspace
     git update-index -q --refresh
+    ;;
+
+  # settle TREE [LOCK]...: ends set-up's processes, and prints the LOCK files as a capture. Then it puts back the input
+  # files, which are TREE, and removes what only set-up needed.
+  settle)
+    kill -9 -1 2>/dev/null || true
+    cd /workspace
+    tree=$1
+    shift
+    (
+      GIT_INDEX_FILE=/tmp/countersign-locks
+      for lock; do [ ! -f "$lock" ] || git update-index --add -- "$lock"; done
+      print_capture "$(git mktree </dev/null)"
+    )
+    for lock; do rm -f -- "$lock"; done
+    git update-index -q --refresh || true
+    git read-tree --reset -u "$tree"
+    find /tmp -mindepth 1 -maxdepth 1 -user worker -exec sh -c 'chmod -R u+rwX "$@"; rm -rf "$@"' sh {} +
+    # A hook manager's install script sets this.
+    git config --file .git/config --unset core.hooksPath || true
+    : >$state/installed
     ;;
 
   # capture SNAPSHOT TREE: ends the worker's processes, and prints how the workspace, which began as TREE, differs
@@ -77,10 +117,7 @@ case $action in
       cp -p $state/before "$GIT_INDEX_FILE"
       git add --all --ignore-errors || [ $? = 1 ]
     fi
-    echo 'countersign-capture 1'
-    git diff-index --cached --raw -z "$1"
-    printf '\0'
-    git diff-index --cached --raw "$1" | awk '$2 != "000000" && $2 != "160000" { print $4 }' | git cat-file --batch
+    print_capture "$1"
     ;;
 
   # changed FINGERPRINT: waits for a line of input, then lists tracked files that differ from the checkout.

@@ -1,8 +1,10 @@
 import picomatch from "picomatch";
+import { CONFLICT_MARKER } from "../../git/merge.js";
 import type { Change, Finding } from "../../proto/delta.js";
-import { decodePath } from "../../proto/path.js";
+import { decodePath, fromRaw } from "../../proto/path.js";
 import { POLICY_FILE } from "../../proto/policy.js";
-import type { Brief } from "../../proto/task.js";
+import type { Brief, ConflictedFile } from "../../proto/task.js";
+import type { CapturedChange } from "./capture.js";
 
 export function audit({ spec, policy }: Pick<Brief, "spec" | "policy">, changes: Change[]): Finding[] {
   const allowed = pathMatcher(spec.allowed_paths, { broad: false });
@@ -11,6 +13,20 @@ export function audit({ spec, policy }: Pick<Brief, "spec" | "policy">, changes:
     const refusal = { severity: "refuse", file, line: null } as const;
     if (isProtected(file)) return [{ ...refusal, kind: "protected", reason: `is protected (see ${POLICY_FILE})` }];
     return allowed(file) ? [] : [{ ...refusal, kind: "out_of_scope", reason: "is outside the allowed paths" }];
+  });
+}
+
+/** A gate need not read a file that had a conflict, so its markers are looked for here. */
+export function unresolvedConflicts(conflicts: ConflictedFile[], captured: CapturedChange[]): Finding[] {
+  return captured.flatMap(({ path, content }): Finding[] => {
+    const file = fromRaw(path);
+    if (!conflicts.some((conflict) => conflict.path === file)) return [];
+    const line =
+      content
+        .toString("latin1")
+        .split("\n")
+        .findIndex((text) => CONFLICT_MARKER.test(text)) + 1;
+    return line ? [{ kind: "conflict", severity: "refuse", file, line, reason: "still holds a conflict marker" }] : [];
   });
 }
 

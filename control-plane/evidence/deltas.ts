@@ -1,4 +1,5 @@
 import { deltaHashes, SealedDelta, type DeltaSummary } from "../../proto/delta.js";
+import { fromRaw, toRaw } from "../../proto/path.js";
 import { Failure } from "../../proto/status.js";
 import type { Bytes } from "../../proto/streams.js";
 import type { Task } from "../../proto/task.js";
@@ -6,40 +7,58 @@ import { HttpFailure } from "../errors.js";
 import { readLeased, withLease, type Lease } from "../fleet/leases.js";
 import type { Tx } from "../prisma/database.js";
 import type { Services } from "../services.js";
-import { audit } from "./audit.js";
-import { parseCapture } from "./capture.js";
-import { seal } from "./seal.js";
+import type { TaskTransaction } from "../tasks/transaction.js";
+import { parseCapture, type CapturedChange } from "./capture.js";
+import { sealAndAudit, type NewDelta } from "./sealing.js";
 
-/** Seals, audits and stores a worker's capture. The first one of an invocation stands; a repeat changes nothing. */
-export async function receiveCapture(services: Services, lease: Lease, capture: Bytes): Promise<void> {
+/** Seals, audits and stores a capture. The first one of an invocation stands; a repeat changes nothing. */
+export async function receiveCapture(services: Services, lease: Lease, capture: Bytes): Promise<DeltaSummary | null> {
   const { task, manifest } = await readLeased(services.db, lease);
-  if (manifest.kind !== "worker") throw new HttpFailure(403, "Only a worker has a delta.");
+  if (manifest.kind === "verifier") throw new HttpFailure(403, "A verifier has no delta.");
   const captured = await parseCapture(capture, manifest.limits.delta_mb);
-  const { repository, tree, filled = tree } = task.snapshot;
-  const bare = await services.repositories.open(repository, [tree, filled]);
-  using objects = bare.objects();
-  const { delta, pack, refused } = await seal(objects, task.snapshot, captured);
-  const packHash = await services.repositories.addDelta(repository, pack, delta.result_tree);
+  const { delta: earlier, resolving, replayed } = task;
+  const sealed =
+    manifest.kind === "worker"
+      ? await sealAndAudit(services, task, captured, { earlier, resolving })
+      : await sealAndAudit(services, task, await withLocks(services, task, captured), {
+          earlier,
+          derived: true,
+          locked: true,
+          replays: replayed === undefined ? undefined : await loadDelta(services.db, task, replayed),
+        });
 
-  const lines = await bare.lineCounts(tree, delta.result_tree);
-  const summary: DeltaSummary = {
-    ...deltaHashes(delta),
-    invocation: manifest.id,
-    result_tree: delta.result_tree,
-    files: delta.changes.map(({ path, before, after }) => ({
-      path,
-      change: !before ? "added" : after ? "modified" : "deleted",
-      ...(lines.get(path) ?? { added: null, removed: null }),
-    })),
-    findings: [...refused, ...audit(task, delta.changes)],
-  };
-  await withLease(services, lease, async (change) => {
-    if (change.task.delta?.invocation === manifest.id) return;
-    await change.tx.delta.createMany({
-      data: [{ invocationId: manifest.id, taskId: task.id, document: JSON.stringify(delta), pack: packHash }],
-    });
-    await change.dispatch({ type: "sealed", invocation: manifest.id, delta: summary });
+  return withLease(services, lease, async (change) => {
+    if (change.task.delta?.invocation !== manifest.id) {
+      await change.dispatch({
+        type: "sealed",
+        invocation: manifest.id,
+        delta: await storeDelta(change, manifest.id, sealed),
+      });
+    }
+    return change.task.delta;
   });
+}
+
+export async function storeDelta(
+  { tx, task }: TaskTransaction,
+  name: string,
+  { delta, pack, summary }: NewDelta,
+): Promise<DeltaSummary> {
+  await tx.delta.createMany({ data: [{ invocationId: name, taskId: task.id, document: JSON.stringify(delta), pack }] });
+  return { ...summary, invocation: name };
+}
+
+/** The task's latest delta, with set-up's lock files in place of its own. Nothing else of set-up's is taken. */
+async function withLocks(services: Services, task: Task, written: CapturedChange[]): Promise<CapturedChange[]> {
+  const { changes, result_tree } = await loadCurrentDelta(services.db, task);
+  const isLock = (path: string): boolean => task.delta?.update?.locks.includes(path) ?? false;
+  using objects = (await services.repositories.open(task.snapshot.repository, [result_tree])).objects();
+  const captured = written.filter(({ path, mode }) => isLock(fromRaw(path)) && mode?.startsWith("100"));
+  for (const { path, after } of changes.filter((change) => !isLock(change.path))) {
+    const content = after ? await objects.read(after.oid) : Buffer.alloc(0);
+    captured.push({ path: toRaw(path), mode: after?.mode ?? null, content });
+  }
+  return captured;
 }
 
 export async function loadDelta(db: Tx, task: Task, invocation: string | undefined): Promise<SealedDelta> {

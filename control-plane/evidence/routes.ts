@@ -82,5 +82,7 @@ async function deliver({ db, repositories }: Services, task: Task): Promise<Deli
   for (const { after } of delta.changes) {
     if (after) contents[after.sha256] ??= (await objects.read(after.oid)).toString("base64");
   }
-  return { approval, evidence, snapshot, delta, contents, applied: task.applied };
+  const stacked_on: string[] = [];
+  for (const id of task.stacked_on ?? []) if (!(await findTask(db, id)).applied) stacked_on.push(id);
+  return { approval, evidence, snapshot, delta, contents, applied: task.applied, stacked_on };
 }

@@ -1,4 +1,5 @@
 import type { FastifyRequest } from "fastify";
+import * as z from "zod";
 import { LEASE_HEADER, STALE_LEASE } from "../../proto/api.js";
 import { Manifest } from "../../proto/invocation.js";
 import { Task } from "../../proto/task.js";
@@ -7,6 +8,8 @@ import { HttpFailure } from "../errors.js";
 import type { Db } from "../prisma/database.js";
 import type { Services } from "../services.js";
 import { changeTask, transact, type TaskRow, type TaskTransaction } from "../tasks/transaction.js";
+
+export const LeaseHeaders = z.looseObject({ [LEASE_HEADER]: z.string() });
 
 const CLAIM_LOCKS = 1;
 
@@ -76,6 +79,12 @@ export async function renew(
     UPDATE invocation SET lease_expires_at = now() + make_interval(secs => ${config.fleet.lease_seconds})
     WHERE lease = ${lease.id} AND runner_id = ${lease.runner.id} AND state = 'leased'`;
   if (renewed === 0) throw new StaleLease();
+}
+
+export async function checkLease(db: Db, lease: Lease): Promise<void> {
+  const rows = await db.$queryRaw<unknown[]>`
+    SELECT 1 FROM invocation WHERE lease = ${lease.id} AND runner_id = ${lease.runner.id} AND state = 'leased'`;
+  if (rows.length === 0) throw new StaleLease();
 }
 
 /** For reads. Whatever writes must use `withLease`. */

@@ -1,16 +1,15 @@
 import { Readable } from "node:stream";
 import * as z from "zod";
-import { Done, LEASE_HEADER } from "../../proto/api.js";
+import { Sealed } from "../../proto/api.js";
 import { Oid } from "../../proto/hash.js";
 import { Manifest, viewsOf } from "../../proto/invocation.js";
 import { ByteReader } from "../../proto/streams.js";
 import { HttpFailure } from "../errors.js";
 import { receiveCapture } from "../evidence/deltas.js";
+import { registryRoutes } from "../registries/routes.js";
 import { storedView } from "../repos/views.js";
 import type { Api, Services } from "../services.js";
-import { leaseOf, readLeased, type Lease } from "./leases.js";
-
-export const LeaseHeaders = z.looseObject({ [LEASE_HEADER]: z.string() });
+import { LeaseHeaders, leaseOf, readLeased, type Lease } from "./leases.js";
 
 /** What is too large for the bus. Each request speaks for the invocation that its lease names. */
 export function fleetRoutes(api: Api, services: Services): void {
@@ -49,22 +48,49 @@ export function fleetRoutes(api: Api, services: Services): void {
     },
   );
 
+  api.get(
+    "/v1/lease/inputs/:tree",
+    {
+      config,
+      schema: {
+        summary: "Input files that the manifest names: set-up's as a git pack, or a Dockerfile's as a tar archive",
+        produces: ["application/octet-stream"],
+        headers,
+        params: z.object({ tree: Oid }),
+      },
+    },
+    async (request, reply) => {
+      const { snapshot, environment, update } = (await readLeased(services.db, leaseOf(request))).manifest;
+      const { tree } = request.params;
+      const isContext = environment?.image && "context" in environment.image && environment.image.context === tree;
+      if (!isContext && ![environment?.inputs, environment?.update?.inputs, update?.inputs].includes(tree)) {
+        throw new HttpFailure(403, "That tree is no input of this invocation.");
+      }
+      const bare = await services.repositories.open(snapshot.repository, [tree]);
+      return reply
+        .type("application/octet-stream")
+        .send(Readable.from(isContext ? bare.archive(tree) : bare.pack([tree], [])));
+    },
+  );
+
+  registryRoutes(api, services);
+
   api.post(
     "/v1/lease/delta",
     {
       config,
       schema: {
-        summary: "Seal a worker's capture",
+        summary: "Seal a worker's capture, or the lock files that set-up wrote",
         consumes: ["application/octet-stream"],
         headers,
-        response: { 200: Done },
+        response: { 200: Sealed },
       },
     },
     async (request) => {
       const body = new ByteReader(request.raw);
       // A refusal reaches the runner only if it can finish sending.
-      await receiveCapture(services, leaseOf(request), body.rest()).finally(() => body.drain());
-      return { status: "ok" as const };
+      const delta = await receiveCapture(services, leaseOf(request), body.rest()).finally(() => body.drain());
+      return { status: "ok" as const, inputs: delta?.update?.inputs };
     },
   );
 }

@@ -1,7 +1,7 @@
-import type { BareRepository } from "../../git/bare.js";
 import type { ObjectReader } from "../../git/objects.js";
 import { Tree } from "../../git/tree.js";
 import { MAX_DOCUMENT_BYTES, parseBytes } from "../../proto/document.js";
+import { canonicalJson } from "../../proto/hash.js";
 import { POLICY_FILE, PolicyFile, type Policy } from "../../proto/policy.js";
 import type { Snapshot } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
@@ -12,18 +12,23 @@ const MAX_INSTRUCTION_BYTES = 64 * 1024;
 
 /** What a repository says about work in it. Policy comes from `HEAD`, so an uncommitted edit can only add to it. */
 export async function readConventions(
-  bare: BareRepository,
+  objects: ObjectReader,
   snapshot: Snapshot,
-): Promise<{ policy: Policy; instructions: string }> {
-  using objects = bare.objects();
+): Promise<{ policy: Policy; instructions: string; notes: string[] }> {
   const tree = new Tree(objects, snapshot.tree);
   const head = snapshot.policy_tree === snapshot.tree ? tree : new Tree(objects, snapshot.policy_tree);
   const committed = await readPolicy(objects, head, `${POLICY_FILE} at HEAD`);
   const edited = await readPolicy(objects, tree, POLICY_FILE);
   const policy = {
+    ...environmentOf(committed),
     gates: distinct([...committed.gates, ...edited.gates]),
     protect: distinct([...committed.protect, ...edited.protect]),
   };
+
+  const notes =
+    canonicalJson(environmentOf(committed)) === canonicalJson(environmentOf(edited))
+      ? []
+      : [`The image, setup and services of ${POLICY_FILE} are taken from HEAD. Commit a change to them first.`];
 
   const sections = new Map<string, string>();
   for (const name of INSTRUCTION_FILES) {
@@ -33,11 +38,16 @@ export async function readConventions(
     const text = plain(new TextDecoder().decode(content)).trim();
     if (text && !sections.has(text)) sections.set(text, `From ${name}:\n\n${text}${cut}`);
   }
-  return { policy, instructions: [...sections.values()].join("\n\n") };
+  return { policy, instructions: [...sections.values()].join("\n\n"), notes };
+}
+
+/** Any of these could make a gate pass that should not, so none is taken from an uncommitted edit. */
+function environmentOf({ image, setup, services }: Policy): Pick<Policy, "image" | "setup" | "services"> {
+  return { image, setup, services };
 }
 
 export function distinct<T>(items: T[]): T[] {
-  return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
+  return [...new Map(items.map((item) => [canonicalJson(item), item])).values()];
 }
 
 async function readPolicy(objects: ObjectReader, tree: Tree, name: string): Promise<Policy> {

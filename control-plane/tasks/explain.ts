@@ -1,11 +1,11 @@
 import type { Finding } from "../../proto/delta.js";
 import type { Actor } from "../../proto/evidence.js";
 import type { Push } from "../../proto/forge.js";
-import { describeGate, describeGateOutcome, type GateRecord } from "../../proto/gate.js";
+import { describeGate, describeGateOutcome, describeOnSnapshot, type GateRecord } from "../../proto/gate.js";
 import type { Outcome } from "../../proto/invocation.js";
 import type { FailureStatus } from "../../proto/status.js";
-import { isActive, stateOf, type Task } from "../../proto/task.js";
-import { clip, count, listSome } from "../../proto/text.js";
+import { isActive, stateOf, type ConflictedFile, type Task } from "../../proto/task.js";
+import { clip, count, lastLines, listSome } from "../../proto/text.js";
 
 // What the lifecycle says to people: what happened, to what, and the next command.
 
@@ -15,20 +15,25 @@ export interface Ending {
 }
 
 const WHAT_A_SANDBOX_HOLDS =
-  "A sandbox has the tools of runner.base_image, and nothing that git ignores, such as node_modules.";
+  "A sandbox has the tools of its image and what set-up installs, and nothing that git ignores. Both are set in .countersign.yaml.";
 
 export const QUEUED = "Waiting for a runner.";
 export const STALE_REPORT: Ending = { status: "transport_error", message: "That invocation no longer counts." };
 export const RUNNER_DECIDES_NOTHING: Ending = { status: "needs_context", message: "A runner cannot decide on a task." };
 
 export function running(task: Task): string {
+  if (task.phase === "audit") return "Set-up is installing the changed dependencies.";
   return task.phase === "work" ? `${task.route.name} is on attempt ${String(task.attempt)}.` : "The gates are running.";
 }
 
-export function waiting({ id, binding }: Task, waitingFor: "approval" | "apply"): string {
+export function waiting({ id, binding, snapshot, delta }: Task, waitingFor: "approval" | "apply"): string {
+  const replay =
+    delta?.patch_changed === undefined
+      ? ""
+      : ` The patch ${delta.patch_changed ? "has changed" : "adds and removes the same lines as before"}.`;
   return waitingFor === "apply"
-    ? `Approved.\nNext: countersign apply ${id}`
-    : `The gates passed. Read the change: countersign diff ${id}\nNext: countersign approve ${id} --binding ${String(binding)}`;
+    ? `Approved.\nNext: countersign ${snapshot.remote ? `push ${id} --pr` : `apply ${id}`}`
+    : `The gates passed.${replay} Read the change: countersign diff ${id}\nNext: countersign approve ${id} --binding ${String(binding)}`;
 }
 
 export function applied({ delta }: Task): string {
@@ -43,7 +48,9 @@ export function withNextStep(task: Task, { status, message }: Ending): Ending {
   const next =
     status === "budget_exceeded"
       ? "run the task again with a larger --budget"
-      : `${status === "timeout" ? "" : "put that right, then "}${revise(task, "Carry on")}`;
+      : task.phase !== "work"
+        ? `put that right, then countersign refresh ${task.id}`
+        : `${status === "timeout" ? "" : "put that right, then "}${revise(task, "Carry on")}`;
   return { status, message: `${message}${kept(task)}\nNext: ${next}` };
 }
 
@@ -67,13 +74,24 @@ export function stopped(task: Task, outcome: Exclude<Outcome, "completed">, caus
     limit_exceeded: ["sandbox_unavailable", cause],
     sandbox_unavailable: ["sandbox_unavailable", cause],
     sandbox_lost: ["sandbox_unavailable", cause],
+    // The cause may lie in the repository, so the next step takes a new snapshot.
+    setup_failed: [
+      "needs_context",
+      `${cause}${kept(task)}\nNext: put that right, then ${task.delta?.files.length ? `countersign refresh ${task.id}` : "run the task again"}`,
+    ],
+    update_failed: [
+      "needs_context",
+      `The change of dependencies was refused. ${cause}${kept(task)}\nNext: ${revise(task, "A HINT")}`,
+    ],
     gate_missing: [
       "needs_context",
       `${cause} No model was called. ${WHAT_A_SANDBOX_HOLDS}\nNext: run the task again with another --gate or image`,
     ],
   };
   const [status, message] = endings[outcome];
-  return outcome === "gate_missing" ? { status, message } : withNextStep(task, { status, message });
+  return ["gate_missing", "setup_failed", "update_failed"].includes(outcome)
+    ? { status, message }
+    : withNextStep(task, { status, message });
 }
 
 export function keptLosing(task: Task, reason: string): Ending {
@@ -88,9 +106,9 @@ export function unfinishedGates(task: Task): Ending {
   return stopped(task, "sandbox_unavailable", "The verifier did not report on every gate.");
 }
 
-export function emptyDelta(task: Task, lastWords: string): Ending {
-  const said = lastWords ? `\nIt said: ${clip(lastWords, 1000)}` : "";
-  const message = `The worker changed no file, so the delta is empty. Files that git ignores do not count.${said}`;
+export function emptyDelta(task: Task): Ending {
+  const said = task.worker_summary ? `\nIt said: ${clip(task.worker_summary, 1000)}` : "";
+  const message = `The worker changed no file, so the delta is empty. Files that git ignores, build output and edits to a lock file do not count.${said}`;
   return { status: "needs_context", message: `${message}\nNext: ${revise(task, "WHAT TO CHANGE")}` };
 }
 
@@ -117,10 +135,10 @@ export function redGate(task: Task, gate: GateRecord): Ending {
       message: `${what}. ${WHAT_A_SANDBOX_HOLDS}${next}, or run the task again with another --gate`,
     };
   }
-  const tail = gate.output.trimEnd().slice(-2000).toWellFormed().split("\n").slice(-15).join("\n  ");
+  const when = task.replayed ? "after the refresh" : `on attempt ${String(task.attempt)}, the last`;
   return {
     status: "gate_failed",
-    message: `${what} on attempt ${String(task.attempt)}, the last.${tail ? `\n  ${tail}` : ""}${next}`,
+    message: `${what} ${when}.${describeOnSnapshot(gate)}${lastLines(gate.output)}${next}`,
   };
 }
 
@@ -148,6 +166,23 @@ export function notApproved(task: Task): Ending {
 
 export function cannotRevise(task: Task): Ending {
   return refusal(task, "cannot be revised");
+}
+
+export function cannotRefresh(task: Task): Ending {
+  return refusal(task, task.delta?.files.length ? "cannot be refreshed" : "has no change to replay");
+}
+
+export function alreadyThere({ id }: Task): Ending {
+  const message = `The new snapshot already has all of task ${id}'s change, so there is nothing to replay.`;
+  return { status: "needs_context", message: `${message}\nNext: countersign cancel ${id}` };
+}
+
+export function conflicted(task: Task, files: ConflictedFile[]): Ending {
+  const lines = files.slice(0, 100).map(({ path, reason }) => `\n  ${path}: ${reason}`);
+  return {
+    status: "destination_changed",
+    message: `Task ${task.id} conflicts with the new snapshot in ${count(files.length, "file")}:${lines.join("")}${kept(task)}\nNext: ${revise(task, "Resolve the conflict")}`,
+  };
 }
 
 export function alreadyEnded(task: Task): Ending {

@@ -2,15 +2,15 @@ import type { DeltaSummary } from "../../proto/delta.js";
 import { bindingOf, type Actor, type Evidence } from "../../proto/evidence.js";
 import type { Push } from "../../proto/forge.js";
 import { canonicalJson } from "../../proto/hash.js";
-import type { InvocationResult, Manifest } from "../../proto/invocation.js";
+import type { InvocationResult } from "../../proto/invocation.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
-import type { Brief, Phase, PhaseRecord, Task } from "../../proto/task.js";
+import type { Basis, Brief, ConflictedFile, Task } from "../../proto/task.js";
 import * as explain from "./explain.js";
 import type { Ending } from "./explain.js";
+import { Move, nextName, type Step } from "./move.js";
 
 // The whole life of a task, as one pure function. It reads no clock, database or container.
 
-export const MAX_ATTEMPTS = 3;
 export const MAX_LOSSES = 3;
 
 export type Event =
@@ -21,19 +21,10 @@ export type Event =
   | { type: "released"; invocation: string }
   | { type: "approved"; binding: string; by: Actor }
   | { type: "revised"; message: string; by: Actor }
+  | { type: "refreshed"; replaces: string; basis: Basis; delta: DeltaSummary; conflicts: ConflictedFile[]; by: Actor }
   | { type: "applied"; binding: string; by: Actor }
   | { type: "pushed"; push: Push; by: Actor }
   | { type: "cancelled"; by: Actor };
-
-export type Effect =
-  | { type: "start"; invocation: string; kind: Manifest["kind"] }
-  | { type: "revoke"; invocation: string }
-  | { type: "record_phase"; phase: PhaseRecord };
-
-export interface Step {
-  task: Task;
-  effects: Effect[];
-}
 
 /** A refused event changes nothing. */
 export type Transition = Step | { refused: Ending };
@@ -83,7 +74,7 @@ export function transition(task: Task, event: Event, at: string): Transition {
       return move.set({ invocation: { id: event.invocation, claimed: true }, message: explain.running(task) }).stay();
 
     case "sealed":
-      if (task.phase !== "work" || task.delta?.invocation === event.invocation) {
+      if (task.phase === "gate" || task.delta?.invocation === event.invocation) {
         return { refused: explain.STALE_REPORT };
       }
       return move.set({ delta: { ...event.delta, invocation: event.invocation } }).stay();
@@ -98,6 +89,7 @@ export function transition(task: Task, event: Event, at: string): Transition {
 
     case "finished":
       move.set({ invocation: null, losses: 0 });
+      if (task.phase === "audit") return afterSetup(move, event);
       return task.phase === "work" ? afterWork(move, event) : afterGates(move, event);
 
     case "approved":
@@ -114,11 +106,24 @@ export function transition(task: Task, event: Event, at: string): Transition {
       if (task.invocation || task.applied || task.status === "cancelled") {
         return { refused: explain.cannotRevise(task) };
       }
+      if (task.conflict) move.rebase(task.conflict.basis, task.conflict.delta).set({ resolving: task.conflict.files });
       return move
         .leave(task.waiting_for ? "failed" : null, "work")
         .set({ revisions: [...task.revisions, { message: event.message, question: task.question, by: event.by }] })
-        .set({ attempt: 1, losses: 0, question: null, binding: null, approval: null })
+        .set({ attempt: 1, losses: 0, question: null, binding: null, approval: null, replayed: undefined })
         .start();
+
+    case "refreshed": {
+      const { replaces, basis, delta, conflicts } = event;
+      if (!canRefresh(task) || task.delta?.invocation !== replaces || delta.invocation !== nextName(task)) {
+        return { refused: explain.cannotRefresh(task) };
+      }
+      move.set({ invocations_started: task.invocations_started + 1 });
+      // The approval still holds for the old snapshot, which a push or an undo may yet want.
+      if (conflicts.length > 0) return move.set({ conflict: { basis, delta, files: conflicts } }).stay();
+      move.leave(task.waiting_for ? "skipped" : null, "audit").rebase(basis, delta);
+      return afterSealing(move.set({ replayed: replaces, losses: 0, question: null, binding: null, approval: null }));
+    }
 
     case "applied":
       if (!task.approval) return { refused: explain.notApproved(task) };
@@ -167,15 +172,36 @@ function afterWork(move: Move, { invocation, result, failedCall }: Finished): St
   if (result.outcome !== "completed") return move.end(explain.stopped(task, result.outcome, result.message));
   if (!delta) return move.end(explain.stopped(task, "agent_failed", "it handed over no delta"));
 
-  move.set({ worker_summary: result.message || null }).leave("passed", "audit");
-  const refusals = delta.findings.filter(({ severity }) => severity === "refuse");
+  return afterSealing(move.set({ worker_summary: result.message || null }).leave("passed", "audit"));
+}
+
+/** The audit. A delta that changes dependencies stays here until set-up has written its lock files. */
+function afterSealing(move: Move): Step {
+  const { task } = move.set({ update_failure: undefined });
+  const { findings = [], files = [], update_problem } = task.delta ?? {};
+  const refusals = findings.filter(({ severity }) => severity === "refuse");
   if (refusals.length > 0) return move.end(explain.refusedPaths(task, refusals));
-  if (delta.files.length === 0) return move.end(explain.emptyDelta(task, result.message));
-  return move.leave("passed", "gate").start();
+  if (files.length === 0) return move.end(explain.emptyDelta(task));
+  if (update_problem !== undefined) return afterFailedUpdate(move, update_problem);
+  return isAudited(task) ? move.leave("passed", "gate").start() : move.start();
+}
+
+function afterSetup(move: Move, { invocation, result }: Finished): Step {
+  const { task } = move;
+  if (result.outcome === "update_failed") return afterFailedUpdate(move, result.message);
+  if (result.outcome !== "completed") return move.end(explain.stopped(task, result.outcome, result.message));
+  if (task.delta?.invocation !== invocation || task.delta.update?.locked === false) {
+    return move.end(explain.stopped(task, "sandbox_unavailable", "Set-up handed over no lock file."));
+  }
+  return afterSealing(move);
+}
+
+function afterFailedUpdate(move: Move, cause: string): Step {
+  return move.set({ update_failure: cause }).tryAgain(explain.stopped(move.task, "update_failed", cause));
 }
 
 function afterGates(move: Move, { invocation, result }: Finished): Step {
-  const { delta, attempt, verification: earlier } = move.task;
+  const { delta, verification: earlier } = move.task;
   if (result.outcome !== "completed") return move.end(explain.stopped(move.task, result.outcome, result.message));
   if (!delta || result.image === null) return move.end(explain.unfinishedGates(move.task));
   move.set({ verification: { invocation, delta: delta.invocation, image: result.image, gates: result.gates } });
@@ -192,19 +218,27 @@ function afterGates(move: Move, { invocation, result }: Finished): Step {
   if (!red) return move.end(explain.unfinishedGates(move.task));
   // A missing program may be the worker's own slip, so it gets one chance. No attempt can install one.
   const stillMissing = red.outcome === "missing" && earlier?.gates.at(-1)?.detail === red.detail;
-  if (stillMissing || attempt >= MAX_ATTEMPTS) return move.end(explain.redGate(move.task, red));
-  return move
-    .set({ attempt: attempt + 1 })
-    .leave("failed", "work")
-    .start();
+  const ending = explain.redGate(move.task, red);
+  return stillMissing ? move.end(ending) : move.tryAgain(ending);
+}
+
+export function canRefresh({ invocation, applied, status, delta }: Task): boolean {
+  return !invocation && !applied && status !== "cancelled" && Boolean(delta?.files.length);
+}
+
+/** True when the latest delta is complete and breaks no rule, so that only the gates remain. */
+export function isAudited({ delta }: Task): boolean {
+  if (!delta?.files.length || delta.update_problem !== undefined || delta.update?.locked === false) return false;
+  return delta.findings.every(({ severity }) => severity !== "refuse");
 }
 
 /** Exists only when the latest delta passed the audit, and then every one of the task's gates in one run. */
-export function evidenceOf({ id, mode, spec, policy, snapshot, delta, verification }: Task): Evidence | undefined {
+export function evidenceOf(task: Task): Evidence | undefined {
+  const { id, mode, spec, policy, snapshot, delta, verification } = task;
   if (!delta || verification?.delta !== delta.invocation) return undefined;
-  if (delta.files.length === 0 || delta.findings.some(({ severity }) => severity === "refuse")) return undefined;
-  const ran = verification.gates.map(({ argv, cwd, outcome, exit_code }) => [argv, cwd, outcome, exit_code]);
-  const required = spec.gates.map(({ argv, cwd }) => [argv, cwd, "passed", 0]);
+  if (!isAudited(task)) return undefined;
+  const ran = verification.gates.map(({ argv, cwd, env, outcome, exit_code }) => [argv, cwd, env, outcome, exit_code]);
+  const required = spec.gates.map(({ argv, cwd, env }) => [argv, cwd, env, "passed", 0]);
   if (required.length === 0 || JSON.stringify(ran) !== JSON.stringify(required)) return undefined;
   return {
     version: 1,
@@ -226,58 +260,4 @@ export function evidenceOf({ id, mode, spec, policy, snapshot, delta, verificati
 function isCurrent(task: Task, binding: string): boolean {
   const evidence = evidenceOf(task);
   return evidence !== undefined && binding === task.binding && binding === bindingOf(evidence);
-}
-
-/** Collects one transition's changes. The task that it was given is never modified. */
-class Move {
-  private readonly effects: Effect[] = [];
-
-  constructor(
-    public task: Task,
-    private readonly at: string,
-  ) {}
-
-  set(changes: Partial<Task>): this {
-    this.task = { ...this.task, ...changes };
-    return this;
-  }
-
-  /** A null outcome is for a phase that was already recorded, when the task ended in it. */
-  leave(outcome: PhaseRecord["outcome"] | null, next: Phase): this {
-    if (outcome) {
-      const phase = { phase: this.task.phase, outcome, started_at: this.task.phase_started_at, ended_at: this.at };
-      this.effects.push({ type: "record_phase", phase });
-      this.set({ phases: [...this.task.phases, phase] });
-    }
-    return this.set({ phase: next, phase_started_at: this.at });
-  }
-
-  revoke(): this {
-    if (this.task.invocation) this.effects.push({ type: "revoke", invocation: this.task.invocation.id });
-    return this.set({ invocation: null });
-  }
-
-  /** Queues the sandbox that the current phase needs. */
-  start(): Step {
-    const number = this.task.invocations_started + 1;
-    const id = `${this.task.id}-${String(number)}`;
-    this.effects.push({ type: "start", invocation: id, kind: this.task.phase === "work" ? "worker" : "verifier" });
-    const start_tree = this.task.delta?.result_tree ?? this.task.snapshot.tree;
-    this.set({ invocation: { id, claimed: false }, start_tree, invocations_started: number });
-    return this.set({ status: "ok", waiting_for: null, message: explain.QUEUED }).stay();
-  }
-
-  wait(waiting_for: "approval" | "apply"): Step {
-    return this.set({ waiting_for, message: explain.waiting(this.task, waiting_for) }).stay();
-  }
-
-  end({ status, message }: Ending): Step {
-    return this.leave("failed", this.task.phase)
-      .set({ status, message, waiting_for: null, binding: null, approval: null })
-      .stay();
-  }
-
-  stay(): Step {
-    return { task: this.task, effects: this.effects };
-  }
 }

@@ -1,4 +1,6 @@
-import { describeGate, describeGateOutcome } from "../../proto/gate.js";
+import { SIDES } from "../../git/merge.js";
+import type { Finding } from "../../proto/delta.js";
+import { describeGate, describeGateOutcome, describeOnSnapshot } from "../../proto/gate.js";
 import { QUESTION_MARKER } from "../../proto/invocation.js";
 import { POLICY_FILE } from "../../proto/policy.js";
 import type { Task } from "../../proto/task.js";
@@ -24,6 +26,7 @@ export function writePacket(task: Task, instructions: string): string {
       "Gates",
       `${bullets(spec.gates.map(describeGate))}\n\nThese must pass on your change, in a fresh copy of the repository. ${gateAdvice}`,
     ],
+    ["Environment", environment(task)],
     ["The repository's own instructions", instructions && fenced(instructions)],
     [
       "Earlier work",
@@ -31,10 +34,10 @@ export function writePacket(task: Task, instructions: string): string {
         ? "An earlier attempt's changes are in the working tree, staged against HEAD. Continue from them."
         : null,
     ],
-    [
-      "Refused changes",
-      bullets(task.delta?.findings.map(({ file, reason }) => `${file} ${reason}`).slice(0, 100) ?? []),
-    ],
+    ["Conflicts", conflicts(task)],
+    ["Refused changes", findings(task, "refuse")],
+    ["Notes on the earlier changes", findings(task, "flag")],
+    ["The last change of dependencies was refused", task.update_failure && fenced(task.update_failure)],
     ["The last gate run", redGate(task)],
     [
       "From the lead",
@@ -47,6 +50,9 @@ export function writePacket(task: Task, instructions: string): string {
   return sections.flatMap(([title, body]) => (body ? [`# ${title}\n\n${body}\n`] : [])).join("\n");
 }
 
+const ADDING_A_DEPENDENCY =
+  "To add a dependency, write its name and a version from its registry in the manifest, such as package.json, and leave the lock file alone. It is installed after you finish, so the gates have it though you do not.";
+
 const RULES = bullets([
   "The repository is in the current folder. There is no network, so nothing can be installed.",
   "Weaken no test: do not delete, skip or loosen one, and do not special-case one in the code.",
@@ -55,9 +61,34 @@ const RULES = bullets([
   "Otherwise end with a few sentences on what you changed.",
 ]);
 
+function environment(task: Task): string | undefined {
+  if (!task.environment) return undefined;
+  const { steps, services, origin } = task.environment;
+  return bullets([
+    ...(steps.length > 0 ? ["The repository's dependencies are installed."] : []),
+    ...(origin.folders.length > 0 ? [ADDING_A_DEPENDENCY] : []),
+    ...services.map(({ name }) => `The service ${name} is running on localhost, with no data in it.`),
+  ]);
+}
+
+function conflicts({ resolving = [] }: Task): string | undefined {
+  if (resolving.length === 0) return undefined;
+  const sides = `Between conflict markers, "${SIDES.ours}" is the repository's side and "${SIDES.theirs}" is the earlier work's.`;
+  const files = bullets(resolving.slice(0, 100).map(({ path, reason }) => `${path}: ${reason}`));
+  return `The repository has moved on, and the earlier work did not merge with it here:\n\n${files}\n\n${sides} Keep what both meant, and leave no marker.`;
+}
+
+function findings({ delta }: Task, severity: Finding["severity"]): string {
+  const found = delta?.findings.filter((finding) => finding.severity === severity) ?? [];
+  return bullets(found.slice(0, 100).map(({ file, reason }) => `${file} ${reason}`));
+}
+
 function redGate({ verification }: Task): string | undefined {
   const gate = verification?.gates.find(({ outcome }) => outcome !== "passed");
-  return gate && `\`${describeGate(gate)}\` ${describeGateOutcome(gate)}. Its output:\n\n${fenced(gate.output)}`;
+  return (
+    gate &&
+    `\`${describeGate(gate)}\` ${describeGateOutcome(gate)}.${describeOnSnapshot(gate)} Its output:\n\n${fenced(gate.output)}`
+  );
 }
 
 function bullets(items: string[]): string {

@@ -2,7 +2,7 @@ import { once, setMaxListeners } from "node:events";
 import type { ServerResponse } from "node:http";
 import { Readable } from "node:stream";
 import * as z from "zod";
-import { BindingRequest, ReviseRequest, SubmitRequest, TaskDetail, TaskList } from "../../proto/api.js";
+import { BindingRequest, RefreshRequest, ReviseRequest, SubmitRequest, TaskDetail, TaskList } from "../../proto/api.js";
 import { TaskView } from "../../proto/task.js";
 import { actorOf } from "../auth/tokens.js";
 import { loadCurrentDelta } from "../evidence/deltas.js";
@@ -11,6 +11,7 @@ import type { Api, Services } from "../services.js";
 import { liveEvents } from "./events.js";
 import type { Event } from "./lifecycle.js";
 import { detailTask, listTasks, resolveTaskId, viewTask } from "./queries.js";
+import { refresh } from "./refresh.js";
 import { submit } from "./submit.js";
 import { changeTask, type TaskTransaction } from "./transaction.js";
 
@@ -108,6 +109,20 @@ export function taskRoutes(api: Api, services: Services): void {
       decide(id, { type: "revised", ...body, by: actorOf(principal) }, ({ task }) => {
         preflight(services, task.route, task.budget_micro_usd !== null);
       }),
+  );
+
+  api.post(
+    "/v1/tasks/:id/refresh",
+    {
+      config,
+      schema: {
+        summary: "Replay the last delta on a new snapshot, with no worker",
+        params,
+        body: RefreshRequest,
+        response,
+      },
+    },
+    async ({ params: { id }, body, principal }) => viewTask(db, await refresh(services, principal, id, body)),
   );
 
   api.post(

@@ -1,15 +1,13 @@
 import { randomBytes } from "node:crypto";
 import type { SubmitRequest } from "../../proto/api.js";
-import { MAX_GATES } from "../../proto/gate.js";
-import { POLICY_FILE } from "../../proto/policy.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
-import { Failure } from "../../proto/status.js";
 import { stateOf, type Brief } from "../../proto/task.js";
 import { actorOf, type Principal } from "../auth/tokens.js";
-import { distinct, readConventions } from "../repos/conventions.js";
+import { distinct } from "../repos/conventions.js";
 import { admitSnapshot } from "../repos/access.js";
 import { preflight, resolveMode, resolveWorker } from "../routing/resolve.js";
 import type { Services } from "../services.js";
+import { resolveBasis } from "./basis.js";
 import { begin } from "./lifecycle.js";
 import { transact } from "./transaction.js";
 
@@ -54,35 +52,24 @@ async function resolve(
   const mode = resolveMode(request);
   const route = resolveWorker(services, request.worker);
   const { name, snapshot } = await admitSnapshot(services, principal, request.snapshot);
-  const bare = await services.repositories.open(snapshot.repository, [
-    snapshot.tree,
-    snapshot.policy_tree,
-    ...snapshot.lineage.slice(0, 1),
-  ]);
-  const { policy, instructions } = await readConventions(bare, snapshot);
 
-  const gates = distinct([...policy.gates, ...input.gates]);
-  if (gates.length === 0) {
-    throw new Failure(
-      "needs_context",
-      `The task has no gate, so nothing could show that it works. Add one, such as --gate 'npm test', or commit gates in ${POLICY_FILE}.`,
-    );
-  }
-  if (gates.length > MAX_GATES) {
-    throw new Failure(
-      "needs_context",
-      `With those in ${POLICY_FILE}, the task has more than ${String(MAX_GATES)} gates.`,
-    );
-  }
+  const { goal, plan = null, allowed_paths = ["."], acceptance_criteria, constraints, out_of_scope, gates } = input;
+  const own = {
+    goal,
+    plan,
+    allowed_paths: distinct(allowed_paths),
+    acceptance_criteria,
+    constraints,
+    out_of_scope,
+    gates,
+  };
+  const { basis, instructions } = await resolveBasis(services, snapshot, own);
   preflight(services, route, budget_usd !== undefined);
-
-  const { goal, plan = null, allowed_paths = ["."], acceptance_criteria, constraints, out_of_scope } = input;
   const brief: Brief = {
     id: randomBytes(6).toString("hex"),
     mode,
-    spec: { goal, plan, allowed_paths: distinct(allowed_paths), acceptance_criteria, constraints, out_of_scope, gates },
-    policy,
-    snapshot,
+    ...basis,
+    own_gates: gates,
     repository_name: name,
     route,
     budget_micro_usd: budget_usd === undefined ? null : Math.round(budget_usd * 1e6),

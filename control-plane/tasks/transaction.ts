@@ -1,11 +1,13 @@
-import type { Manifest } from "../../proto/invocation.js";
+import type { DeltaSummary } from "../../proto/delta.js";
+import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import { stateOf, Task } from "../../proto/task.js";
 import { appendToLedger, type Happening } from "../ledger/ledger.js";
 import type { Tx } from "../prisma/database.js";
 import type { Services } from "../services.js";
-import { transition, type Effect, type Event, type Step } from "./lifecycle.js";
-import { writePacket } from "./packet.js";
+import { transition, type Event } from "./lifecycle.js";
+import { writeManifest } from "./manifest.js";
+import type { Effect, Step } from "./move.js";
 
 export interface TaskRow {
   document: string;
@@ -50,7 +52,7 @@ export class TaskTransaction {
         await closeOpenCalls(tx, task.id);
       } else {
         const { invocation: id, kind } = effect;
-        const manifest = JSON.stringify(this.manifest(id, kind));
+        const manifest = JSON.stringify(writeManifest(this.services.config, task, this.row.instructions, { id, kind }));
         await tx.invocation.createMany({
           data: [{ id, taskId: task.id, kind, state: "queued", manifest, queuedAt: now }],
         });
@@ -65,22 +67,6 @@ export class TaskTransaction {
 
   record(type: string, data: Happening["data"]): void {
     this.happenings.push({ type, data });
-  }
-
-  private manifest(id: string, kind: Manifest["kind"]): Manifest {
-    const { task } = this;
-    const inputs = {
-      version: 1 as const,
-      id,
-      task: task.id,
-      snapshot: task.snapshot,
-      tree: task.start_tree,
-      gates: task.spec.gates,
-      limits: this.services.config.sandbox,
-    };
-    return kind === "verifier"
-      ? { ...inputs, kind }
-      : { ...inputs, kind, route: task.route, packet: writePacket(task, this.row.instructions) };
   }
 }
 
@@ -130,11 +116,18 @@ export function changeTask<T>(
 
 /** The ledger is never pruned, so it holds hashes and outcomes, not file lists or output. */
 function summarise(event: Event): Happening["data"] {
-  if (event.type === "sealed") {
-    return { ...event.delta, files: event.delta.files.length, findings: event.delta.findings.length };
+  if (event.type === "sealed") return summariseDelta(event.delta);
+  if (event.type === "refreshed") {
+    const { replaces, basis, delta, conflicts, by } = event;
+    const source_snapshot_hash = sourceSnapshotHash(basis.snapshot);
+    return { ...summariseDelta(delta), replaces, source_snapshot_hash, conflicts: conflicts.length, by };
   }
   if (event.type !== "finished") return { ...event, type: undefined };
   const { outcome, image, agent_version, gates } = event.result;
   const results = gates.map((gate) => ({ argv: gate.argv, outcome: gate.outcome, exit_code: gate.exit_code }));
   return { invocation: event.invocation, outcome, image, agent_version, gates: results };
+}
+
+function summariseDelta({ files, findings, update, ...hashes }: DeltaSummary): Happening["data"] {
+  return { ...hashes, files: files.length, findings: findings.length, update: update?.inputs };
 }

@@ -37,15 +37,15 @@ export class Layers {
 
   /** Starts a sandbox on the best layer, having built a better one first if the difference is large. */
   async open(
-    workerImage: string,
+    environment: string,
     manifest: Manifest,
     lease: Lease,
     start: (image: string) => Promise<DockerSandbox>,
   ): Promise<Opened> {
     const { repository, lineage, filled = "" } = manifest.snapshot;
     const [base] = lineage;
-    const family = sha256(`${this.engine.instance} ${workerImage} ${repository}${filled}`).slice(0, 24);
-    const nearest = (await this.nearest(family, lineage)) ?? { image: workerImage };
+    const family = sha256(`${this.engine.instance} ${environment} ${repository}${filled}`).slice(0, 24);
+    const nearest = (await this.nearest(family, lineage)) ?? { image: environment };
     // The difference is nearly always small, so the sandbox does not wait to find out.
     const [sandbox, pack] = await Promise.all([start(nearest.image), lease.pack("workspace", nearest.tree)]);
     if (base === undefined || nearest.tree === base) return { sandbox, pack };
@@ -55,7 +55,7 @@ export class Layers {
     void sandbox.destroy();
     const built = await this.inTurn(
       family,
-      async () => (await this.nearest(family, [base])) ?? this.build(family, workerImage, base, manifest, lease),
+      async () => (await this.nearest(family, [base])) ?? this.build(family, environment, base, manifest, lease),
     );
     return { sandbox: await start(built.image), pack: await lease.pack("workspace", built.tree) };
   }
@@ -75,31 +75,27 @@ export class Layers {
   /** No agent or gate ever runs in the containers that become a layer. */
   private async build(
     family: string,
-    workerImage: string,
+    environment: string,
     tree: string,
     manifest: Manifest,
     lease: Lease,
   ): Promise<Layer> {
     const view = viewsOf(manifest).base ?? tree;
     lease.log.add("note", "Caching the repository's files for later sandboxes.");
-    const step = async (
-      image: string,
-      labels: Record<string, string>,
-      work: (sandbox: DockerSandbox) => Promise<string>,
-    ): Promise<string> => {
-      const sandbox = await this.engine.start(image, manifest.limits, labels);
+    const step = async (image: string, work: (sandbox: DockerSandbox) => Promise<string>): Promise<string> => {
+      const sandbox = await this.engine.start(image, manifest.limits, {});
       sandbox.tieTo(lease.signal);
       return work(sandbox).finally(() => void sandbox.destroy());
     };
-    const files = await step(workerImage, {}, async (sandbox) => {
+    const files = await step(environment, async (sandbox) => {
       await checkOut(sandbox, { snapshot: view, tree: view, pack: await lease.pack("base") });
       return sandbox.commit();
     });
     try {
       const labels = { [LABELS.owner]: this.engine.instance, [LABELS.family]: family, [LABELS.tree]: tree };
-      const image = await step(files, labels, async (sandbox) => {
+      const image = await step(files, async (sandbox) => {
         await refreshIndex(sandbox);
-        return sandbox.commit({ repo: "countersign-snapshot", tag: `${family}-${tree.slice(0, 12)}` });
+        return sandbox.commit({ tag: `countersign-snapshot:${family}-${tree.slice(0, 12)}`, labels });
       });
       void this.evict().catch(() => undefined);
       return { image, tree };

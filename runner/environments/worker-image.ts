@@ -8,9 +8,9 @@ import { AgentLock } from "../../proto/agent-lock.js";
 import { canonicalJson, sha256 } from "../../proto/hash.js";
 import { packagePath } from "../../proto/package.js";
 import { Failure, messageOf } from "../../proto/status.js";
-import { engineArchitecture, isNotFound } from "../sandbox/engine.js";
-import { answered } from "../sandbox/patience.js";
+import { engineArchitecture } from "../sandbox/engine.js";
 import { downloadPackage } from "./agent-download.js";
+import { findImage, follow, pullImage } from "./engine-images.js";
 
 const DEFAULT_BASE = "node:22-bookworm";
 /** Takes the default's place when it exists. scripts/setup makes it where nothing can be pulled. */
@@ -19,6 +19,7 @@ const LOCAL_BASE = "countersign-base:local";
 const SOURCES = {
   Dockerfile: "worker-image/Dockerfile",
   "install.sh": "worker-image/install.sh",
+  "gather-tools.sh": "worker-image/gather-tools.sh",
   "workspace.sh": "worker-image/workspace.sh",
   "shim.mjs": "dist/worker-image/shim.js",
 };
@@ -50,22 +51,11 @@ export class WorkerImage {
 
   /** Returns the image's id, having built it if the engine lacks it. */
   async ensure(progress: Progress): Promise<string> {
-    const found = await this.find(this.tag);
+    const found = (await findImage(this.docker, this.tag))?.Id;
     if (found) return found;
     progress("Building the worker image. This takes a few minutes, once.");
     await (this.building ??= this.build(progress).finally(() => (this.building = undefined)));
     return (await this.docker.getImage(this.tag).inspect()).Id;
-  }
-
-  private async find(name: string): Promise<string | undefined> {
-    try {
-      return (await answered(this.docker.getImage(name).inspect())).Id;
-    } catch (error) {
-      if (isNotFound(error)) return undefined;
-      // This names the cause, if it is that no engine answers.
-      if (!(error instanceof Failure)) await engineArchitecture(this.docker);
-      throw error;
-    }
   }
 
   private async build(progress: Progress): Promise<void> {
@@ -102,7 +92,7 @@ export class WorkerImage {
         context.finalize();
       };
       const options = { t: this.tag, buildargs: { BASE: base }, networkmode: "none", forcerm: true };
-      await Promise.all([fill(), this.follow(this.docker.buildImage(Readable.from(context), options))]);
+      await Promise.all([fill(), follow(this.docker, this.docker.buildImage(Readable.from(context), options))]);
     } catch (error) {
       throw error instanceof Failure
         ? error
@@ -113,11 +103,11 @@ export class WorkerImage {
   }
 
   private async findBase(progress: Progress): Promise<string> {
-    if (this.base === undefined && (await this.find(LOCAL_BASE))) return LOCAL_BASE;
+    if (this.base === undefined && (await findImage(this.docker, LOCAL_BASE))) return LOCAL_BASE;
     const base = this.base ?? DEFAULT_BASE;
-    if (await this.find(base)) return base;
+    if (await findImage(this.docker, base)) return base;
     progress(`Pulling ${base}.`);
-    await this.follow(this.docker.pull(/[:@][^/]*$/.test(base) ? base : `${base}:latest`)).catch((error: unknown) => {
+    await pullImage(this.docker, base).catch((error: unknown) => {
       const fix = "Set runner.base_image to an image that the engine has, with git and Node in it";
       throw new Failure(
         "sandbox_unavailable",
@@ -126,22 +116,5 @@ export class WorkerImage {
       );
     });
     return base;
-  }
-
-  /** A failed build or pull ends normally, with the error as one of its events. */
-  private async follow(started: Promise<NodeJS.ReadableStream>): Promise<void> {
-    const stream = await started;
-    const events = await new Promise<{ error?: string; stream?: string }[]>((resolve, reject) => {
-      this.docker.modem.followProgress(stream, (error, all: object[]) => {
-        if (error) reject(error);
-        else resolve(all);
-      });
-    });
-    const failure = events.find(({ error }) => error)?.error;
-    const lastOutput = events
-      .flatMap((event) => event.stream?.trim() ?? [])
-      .filter(Boolean)
-      .slice(-3);
-    if (failure) throw new Error([...lastOutput, failure].join("\n"));
   }
 }

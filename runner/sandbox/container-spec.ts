@@ -1,6 +1,6 @@
 import type { ContainerCreateOptions } from "dockerode";
 import type { SandboxLimits } from "../../proto/config.js";
-import { MODEL_PORT } from "./sandbox.js";
+import { MODEL_PORT, PROXY_PORT, type Role } from "./sandbox.js";
 
 /** Its value is the runner's instance id, so that a runner reaps only its own containers. */
 export const RUNNER_LABEL = "countersign.runner";
@@ -17,13 +17,14 @@ export function containerSpec(
   image: string,
   limits: SandboxLimits,
   labels: Record<string, string>,
+  role: Role,
 ): ContainerCreateOptions {
   return {
     name,
     Image: image,
     Labels: labels,
-    Entrypoint: ["node", "/opt/countersign/shim.mjs"],
-    Cmd: [String(MODEL_PORT)],
+    Entrypoint: ["/opt/countersign/node", "/opt/countersign/shim.mjs"],
+    Cmd: (role === "setup" ? [MODEL_PORT, PROXY_PORT] : [MODEL_PORT]).map(String),
     User: USERS.shim,
     Hostname: "sandbox",
     WorkingDir: "/",

@@ -10,7 +10,7 @@ import { USERS } from "./container-spec.js";
 import { demultiplex } from "./frames.js";
 import { answered, PATIENCE } from "./patience.js";
 import { Pipe } from "./pipe.js";
-import { Stop, type Exec, type ModelCallHandler, type Sandbox } from "./sandbox.js";
+import { Stop, type Exec, type PipeHandler, type PipePath, type Role, type Sandbox } from "./sandbox.js";
 
 const DISK_POLL_MS = 2000;
 const KILLED = 137;
@@ -31,12 +31,16 @@ export class DockerSandbox implements Sandbox {
     private readonly onRemoved: () => void,
   ) {}
 
-  async start(): Promise<void> {
-    this.pipe = new Pipe(await answered(this.attach()), (cause) => {
+  async start(role: Role): Promise<void> {
+    this.pipe = new Pipe(await answered(this.attach()), role, (cause) => {
       this.ended.abort(new Stop("sandbox_lost", cause));
     });
     await answered(this.container.start(), PATIENCE.start);
     void this.watchDisk();
+  }
+
+  get id(): string {
+    return this.container.id;
   }
 
   get alive(): boolean {
@@ -88,8 +92,8 @@ export class DockerSandbox implements Sandbox {
     }
   }
 
-  onModelCall(handler: ModelCallHandler): void {
-    if (this.pipe) this.pipe.handler = handler;
+  serve(path: PipePath, handler: PipeHandler): void {
+    this.pipe?.handlers.set(path, handler);
   }
 
   /** `OOMKilled` stays false while the container lives, but the engine keeps recent events and replays them. */
@@ -109,8 +113,10 @@ export class DockerSandbox implements Sandbox {
   }
 
   /** Saves the container's files as an image, and returns its id. */
-  async commit(tag?: { repo: string; tag: string }): Promise<string> {
-    return ((await answered(this.container.commit({ ...tag }), PATIENCE.commit)) as { Id: string }).Id;
+  async commit(as?: { tag: string; labels: Record<string, string> }): Promise<string> {
+    const [repo, tag] = as?.tag.split(":") ?? [];
+    const options = as ? { _query: { container: this.id, repo, tag }, _body: { Labels: as.labels } } : {};
+    return ((await answered(this.container.commit(options), PATIENCE.commit)) as { Id: string }).Id;
   }
 
   destroy(): Promise<void> {

@@ -1,15 +1,16 @@
 import { createServer, type ServerHttp2Session } from "node:http2";
 import { Duplex, Readable } from "node:stream";
 import { demultiplex } from "./frames.js";
-import type { ModelCallHandler } from "./sandbox.js";
+import type { PipeHandler, Role } from "./sandbox.js";
 
 const PING_MS = 10_000;
 const MISSED_PINGS = 9;
-const MAX_CONCURRENT_CALLS = 16;
+/** A model call is buffered whole, so a worker gets few. An installer keeps many connections open. */
+const MAX_STREAMS = { sandbox: 16, setup: 512 };
 
 /** The runner's end of a sandbox's only way out: HTTP/2 over the container's standard input and output. */
 export class Pipe {
-  handler?: ModelCallHandler;
+  readonly handlers = new Map<string | undefined, PipeHandler>();
   /** Resolves once the shim is listening. */
   readonly ready: Promise<void>;
   private session?: ServerHttp2Session;
@@ -18,12 +19,16 @@ export class Pipe {
 
   constructor(
     private readonly socket: Duplex,
+    role: Role,
     onBroken: (cause: string) => void,
   ) {
     const broken = (cause: string): void => {
       onBroken(this.stderr.trim() || cause);
     };
-    const server = createServer({ settings: { maxConcurrentStreams: MAX_CONCURRENT_CALLS } });
+    const server = createServer({
+      maxSessionMemory: role === "setup" ? 256 : 10,
+      settings: { maxConcurrentStreams: MAX_STREAMS[role] },
+    });
     server.on("session", (session) => {
       this.session = session;
       session.on("close", () => {
@@ -37,7 +42,8 @@ export class Pipe {
         if (headers[":path"] === "/ready") resolve();
         // The caller has already hung up, and answering would throw.
         if (stream.destroyed || stream.closed) return;
-        if (headers[":path"] === "/model" && this.handler) this.handler(stream, headers);
+        const handler = this.handlers.get(headers[":path"]);
+        if (handler) handler(stream, headers);
         else stream.resume().respond({ ":status": headers[":path"] === "/ready" ? 204 : 403 }, { endStream: true });
       });
     });

@@ -4,6 +4,11 @@ import type { Bytes } from "../../proto/streams.js";
 
 /** Where the shim listens inside a sandbox. It is not a port that a project's own tests are likely to want. */
 export const MODEL_PORT = 19_283;
+/** Set-up's proxy. */
+export const PROXY_PORT = 19_284;
+
+/** Only set-up has a proxy. */
+export type Role = "sandbox" | "setup";
 
 /** Ends an invocation with this outcome. */
 export class Stop extends Error {
@@ -27,14 +32,15 @@ export interface Exec {
   signal?: AbortSignal;
 }
 
-export type ModelCallHandler = (call: ServerHttp2Stream, headers: IncomingHttpHeaders) => void;
+export type PipePath = "/model" | "/registry";
+export type PipeHandler = (call: ServerHttp2Stream, headers: IncomingHttpHeaders) => void;
 
 /** One throwaway container, with no network but its pipe. */
 export interface Sandbox {
   /** Returns the exit status that the engine reports. Throws a `Stop` if the sandbox dies or passes a limit. */
   exec(exec: Exec): Promise<number>;
-  /** Until this is called, model calls are refused. */
-  onModelCall(handler: ModelCallHandler): void;
+  /** Until this is called, model calls and connections to the proxy are refused. */
+  serve(path: PipePath, handler: PipeHandler): void;
   /** Whether the memory limit has killed a process. Call it after a failure, with that failure's exit status. */
   ranOutOfMemory(exitCode: number): Promise<boolean>;
   /** Safe at any time, and more than once. Never rejects. */

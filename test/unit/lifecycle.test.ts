@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { begin, MAX_ATTEMPTS, transition } from "../../control-plane/tasks/lifecycle.js";
+import { begin, transition } from "../../control-plane/tasks/lifecycle.js";
+import { MAX_ATTEMPTS } from "../../control-plane/tasks/move.js";
 import { sha256 } from "../../proto/hash.js";
 import { Outcome } from "../../proto/invocation.js";
 import { Phase, Task } from "../../proto/task.js";

@@ -1,0 +1,88 @@
+import { findCheckout } from "../../git/checkout.js";
+import type { RefreshRequest } from "../../proto/api.js";
+import type { Client } from "../../proto/client.js";
+import type { Snapshot } from "../../proto/snapshot.js";
+import { Failure } from "../../proto/status.js";
+import { isActive, TaskView } from "../../proto/task.js";
+import { connect } from "../connect.js";
+import { follow, readTask, taskPath } from "../follow.js";
+import { tell, type Options, type Report } from "../output.js";
+import { remoteSnapshot } from "../remote-snapshot.js";
+import { taskReport } from "../render.js";
+import { seeThrough } from "../review.js";
+import { sendSnapshot } from "../snapshot.js";
+
+interface RefreshOptions extends Options {
+  ref?: string;
+  detach?: boolean;
+}
+
+export async function refresh(prefixes: string[], options: RefreshOptions): Promise<Report> {
+  const client = await connect(options, { current: true });
+  const named = await Promise.all(prefixes.map((prefix) => readTask(client, prefix, options)));
+  const tasks = [...new Map(named.map((task) => [task.id, task])).values()];
+  // So that the same command can be repeated after part of a stack has landed.
+  const waiting = tasks.some(({ applied }) => !applied) ? tasks.filter(({ applied }) => !applied) : tasks;
+  for (const { id } of tasks.filter((task) => !waiting.includes(task))) tell(`Task ${id} is already applied.`);
+
+  let onto: RefreshRequest = { snapshot: await newSnapshot(client, waiting[0]?.remote ?? null, options.ref) };
+  const stack: Replayed[] = [];
+  for (const task of waiting) {
+    const replayed = await replay(client, task, onto, options);
+    stack.push(replayed);
+    // One that does not merge or fails the audit is left out, and the rest go on without it.
+    if (!replayed.refused && !["work", "audit"].includes(replayed.task.phase)) onto = { on: task.id };
+  }
+  for (const note of stack[0]?.task.notes ?? []) tell(note);
+
+  const reports: Report[] = [];
+  for (const { task, refused } of stack) {
+    if (refused || options.detach) reports.push(taskReport(task));
+    else if (stack.length === 1) reports.push(await seeThrough(client, task, options));
+    else reports.push(taskReport(await follow(client, task, options)));
+  }
+  return summarise(reports);
+}
+
+async function newSnapshot(client: Client, remote: TaskView["remote"], ref?: string): Promise<Snapshot> {
+  if (remote) return remoteSnapshot(client, remote.name, ref ?? remote.ref);
+  return (await sendSnapshot(client, await findCheckout(process.cwd()), ref)).snapshot;
+}
+
+interface Replayed {
+  task: TaskView;
+  /** The task is as it was, and its status and message are the refusal's. */
+  refused: boolean;
+}
+
+/** Returns once the delta is final, lock files included, since the next task's snapshot is its result. */
+async function replay(client: Client, { id }: TaskView, onto: RefreshRequest, options: Options): Promise<Replayed> {
+  let task: TaskView;
+  try {
+    task = await client.post(taskPath(id, "/refresh"), onto, TaskView);
+  } catch (error) {
+    if (!(error instanceof Failure) || error.details.id !== id) throw error;
+    const { status, message, details } = error;
+    return { task: { ...(await readTask(client, id, options)), ...details, status, message }, refused: true };
+  }
+  const audited = (now: TaskView): boolean => !isActive(now) || now.phase !== "audit";
+  return { task: audited(task) ? task : await follow(client, task, options, audited), refused: false };
+}
+
+/** The first task that failed, or else the top of the stack, with all of them under `tasks`. */
+function summarise(reports: Report[]): Report {
+  const tasks = reports.map(({ document }) => document);
+  const failed = tasks.filter(({ status }) => status !== "ok");
+  const document = { status: "ok" as const, ...(failed[0] ?? tasks.at(-1)), tasks };
+  const texts = reports.map(({ text }) => text);
+  const good = tasks.filter(({ status }) => status === "ok").map(({ id }) => String(id));
+  const blocked = tasks.some(({ stacked_on }) => failed.some(({ id }) => [stacked_on].flat().includes(id)));
+  if (blocked && good.length > 0) {
+    texts.push(
+      `Some of these are stacked on one that failed. To go on without it: countersign refresh ${good.join(" ")}`,
+    );
+  } else if (good.length > 1) {
+    texts.push(`Approve each, then apply them in this order: ${good.join(" ")}`);
+  }
+  return { document, text: texts.join("\n\n") };
+}

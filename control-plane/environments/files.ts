@@ -1,0 +1,82 @@
+import { posix } from "node:path";
+import picomatch from "picomatch";
+import { TREE_MODE, type ObjectReader, type TreeEntry } from "../../git/objects.js";
+import { Tree } from "../../git/tree.js";
+import { Failure } from "../../proto/status.js";
+import { pathMatcher } from "../evidence/audit.js";
+
+const MAX_TEXT_BYTES = 8 * 2 ** 20;
+
+export const rawPath = (path: string): string => Buffer.from(path === "." ? "" : path).toString("latin1");
+
+/** Reads a tree by plain paths, following its links. The root is `.`. Calls must not overlap. */
+export class Files {
+  private readonly tree: Tree;
+
+  constructor(
+    private readonly objects: ObjectReader,
+    oid: string,
+  ) {
+    this.tree = new Tree(objects, oid);
+  }
+
+  async file(path: string): Promise<TreeEntry | undefined> {
+    const target = await this.tree.resolve(rawPath(path));
+    const entry = target ? await this.tree.get(target) : undefined;
+    return entry?.mode.startsWith("100") ? entry : undefined;
+  }
+
+  async text(path: string, most = MAX_TEXT_BYTES): Promise<string | undefined> {
+    const entry = await this.file(path);
+    const bytes = entry && (await this.objects.head(entry.oid, most + 1));
+    if (bytes && bytes.length > MAX_TEXT_BYTES)
+      throw new Failure("needs_context", `${path} is over the limit of 8 MB.`);
+    // Windows PowerShell writes `pip freeze` as UTF-16.
+    return bytes && new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf-16le" : "utf-8").decode(bytes);
+  }
+
+  async children(folder: string): Promise<{ path: string; isFolder: boolean }[]> {
+    return [...(await this.tree.list(rawPath(folder)))].map(([name, { mode }]) => ({
+      path: posix.join(folder, Buffer.from(name, "latin1").toString()),
+      isFolder: mode === TREE_MODE,
+    }));
+  }
+
+  /** The files that the patterns cover, as `allowed_paths` would. Only folders that can hold one are read. */
+  async match(patterns: string[]): Promise<string[]> {
+    const found = new Set<string>();
+    for (const pattern of patterns) {
+      if (await this.file(pattern)) {
+        found.add(pattern);
+        continue;
+      }
+      const matches = pathMatcher([pattern], { broad: false });
+      const { base, glob } = picomatch.scan(pattern);
+      const walk = async (folder: string, levels: number): Promise<void> => {
+        for (const { path, isFolder } of await this.children(folder)) {
+          if (!isFolder && matches(path)) found.add(path);
+          if (isFolder && (levels > 1 || !/[*?][^/]*$/.test(pattern)) && !path.endsWith("node_modules")) {
+            await walk(path, levels - 1);
+          }
+        }
+      };
+      await walk(base.replace(/\/$/, "") || ".", glob.includes("**") ? Infinity : glob.split("/").length);
+    }
+    return [...found];
+  }
+
+  /** The words of a command that are files, and those that are folders, as seen from `cwd`. */
+  async namedIn(command: string, cwd: string): Promise<{ files: string[]; folders: string[] }> {
+    const named = { files: new Array<string>(), folders: new Array<string>() };
+    const words = command.split(/[\s;&|<>()="'`]+/).filter((word) => word && !word.startsWith("/"));
+    for (const word of words.includes("make") ? [...words, "Makefile"] : words) {
+      // `cd web && sh install.sh` names a file in a folder that an earlier word named.
+      for (const path of [cwd, ...named.folders].map((from) => posix.join(from, word).replace(/\/$/, ""))) {
+        if (await this.file(path)) named.files.push(path);
+        else if (await this.file(`${path}.js`)) named.files.push(`${path}.js`);
+        else if (path !== cwd && (await this.children(path)).length > 0) named.folders.push(path);
+      }
+    }
+    return named;
+  }
+}

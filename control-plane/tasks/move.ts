@@ -1,0 +1,91 @@
+import type { DeltaSummary } from "../../proto/delta.js";
+import type { Manifest } from "../../proto/invocation.js";
+import type { Basis, Phase, PhaseRecord, Task } from "../../proto/task.js";
+import * as explain from "./explain.js";
+import type { Ending } from "./explain.js";
+
+export const MAX_ATTEMPTS = 3;
+
+export type Effect =
+  | { type: "start"; invocation: string; kind: Manifest["kind"] }
+  | { type: "revoke"; invocation: string }
+  | { type: "record_phase"; phase: PhaseRecord };
+
+export interface Step {
+  task: Task;
+  effects: Effect[];
+}
+
+/** Invocations, and the deltas that a refresh makes, are numbered in one series. */
+export function nextName({ id, invocations_started }: Task): string {
+  return `${id}-${String(invocations_started + 1)}`;
+}
+
+/** Collects one transition's changes. The task that it was given is never modified. */
+export class Move {
+  private readonly effects: Effect[] = [];
+
+  constructor(
+    public task: Task,
+    private readonly at: string,
+  ) {}
+
+  set(changes: Partial<Task>): this {
+    this.task = { ...this.task, ...changes };
+    return this;
+  }
+
+  /** A null outcome is for a phase that was already recorded, when the task ended in it. */
+  leave(outcome: PhaseRecord["outcome"] | null, next: Phase): this {
+    if (outcome) {
+      const phase = { phase: this.task.phase, outcome, started_at: this.task.phase_started_at, ended_at: this.at };
+      this.effects.push({ type: "record_phase", phase });
+      this.set({ phases: [...this.task.phases, phase] });
+    }
+    return this.set({ phase: next, phase_started_at: this.at });
+  }
+
+  revoke(): this {
+    if (this.task.invocation) this.effects.push({ type: "revoke", invocation: this.task.invocation.id });
+    return this.set({ invocation: null });
+  }
+
+  /** Queues the sandbox that the current phase needs. */
+  start(): Step {
+    const { phase, invocations_started } = this.task;
+    const id = nextName(this.task);
+    const kind = phase === "work" ? "worker" : phase === "audit" ? "setup" : "verifier";
+    this.effects.push({ type: "start", invocation: id, kind });
+    const start_tree = this.task.delta?.result_tree ?? this.task.snapshot.tree;
+    this.set({ invocation: { id, claimed: false }, start_tree, invocations_started: invocations_started + 1 });
+    return this.set({ status: "ok", waiting_for: null, message: explain.QUEUED }).stay();
+  }
+
+  /** Back to the worker, or to `ending` when it has had its attempts or is not to be called. */
+  tryAgain(ending: Ending): Step {
+    const { attempt, replayed } = this.task;
+    if (attempt >= MAX_ATTEMPTS || replayed !== undefined) return this.end(ending);
+    return this.set({ attempt: attempt + 1 })
+      .leave("failed", "work")
+      .start();
+  }
+
+  rebase({ spec, policy, snapshot, environment, notes, stacked_on }: Basis, delta: DeltaSummary): this {
+    const basis = { spec, policy, snapshot, environment, notes, stacked_on };
+    return this.set({ ...basis, delta, verification: null, conflict: undefined, resolving: undefined });
+  }
+
+  wait(waiting_for: "approval" | "apply"): Step {
+    return this.set({ waiting_for, message: explain.waiting(this.task, waiting_for) }).stay();
+  }
+
+  end({ status, message }: Ending): Step {
+    return this.leave("failed", this.task.phase)
+      .set({ status, message, waiting_for: null, binding: null, approval: null })
+      .stay();
+  }
+
+  stay(): Step {
+    return { task: this.task, effects: this.effects };
+  }
+}

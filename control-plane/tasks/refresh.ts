@@ -1,0 +1,111 @@
+import type { RefreshRequest } from "../../proto/api.js";
+import type { Gate } from "../../proto/gate.js";
+import { canonicalJson } from "../../proto/hash.js";
+import { fromRaw } from "../../proto/path.js";
+import type { Snapshot } from "../../proto/snapshot.js";
+import { Failure } from "../../proto/status.js";
+import { Basis, type Task } from "../../proto/task.js";
+import { actorOf, type Principal } from "../auth/tokens.js";
+import { loadCurrentDelta, storeDelta } from "../evidence/deltas.js";
+import { sealAndAudit } from "../evidence/sealing.js";
+import { admitSnapshot } from "../repos/access.js";
+import { distinct } from "../repos/conventions.js";
+import type { Services } from "../services.js";
+import { resolveBasis } from "./basis.js";
+import * as explain from "./explain.js";
+import { canRefresh, isAudited } from "./lifecycle.js";
+import { nextName } from "./move.js";
+import { findTask } from "./queries.js";
+import { changeTask } from "./transaction.js";
+
+/** Replays a task's delta on a new snapshot. Returns the task's id. After a conflict it throws, and the task is as it was. */
+export async function refresh(
+  services: Services,
+  principal: Principal,
+  prefix: string,
+  request: RefreshRequest,
+): Promise<string> {
+  const task = await findTask(services.db, prefix);
+  const { id, delta: earlier } = task;
+  const refusal = ({ status, message }: explain.Ending, details = {}): Failure =>
+    new Failure(status, message, { id, ...details });
+  if (!earlier || !canRefresh(task)) throw refusal(explain.cannotRefresh(task));
+  const { basis, instructions } =
+    "on" in request
+      ? { basis: stacked(task, await findTask(services.db, request.on)), instructions: undefined }
+      : await rebased(services, task, (await admitSnapshot(services, principal, request.snapshot)).snapshot);
+  const unmoved = canonicalJson(Basis.parse(task)) === canonicalJson(basis);
+  if (unmoved && task.binding && !task.conflict) return id;
+
+  const replays = await loadCurrentDelta(services.db, task);
+  const trees = { base: replays.snapshot_tree, ours: basis.snapshot.tree, theirs: replays.result_tree };
+  const merge = await (await services.repositories.open(basis.snapshot.repository, Object.values(trees))).merge(trees);
+  // Set-up writes a lock file again, which is better than any merge of one.
+  const locks = merge.conflicts.map(({ path }) => path).filter((path) => isRegenerated(task, path));
+  const conflicts = merge.conflicts.filter(({ path }) => !locks.includes(path));
+  const changes = merge.changes.filter(({ path }) => !locks.includes(fromRaw(path)));
+  if (changes.length === 0 && conflicts.length === 0) throw refusal(explain.alreadyThere(task));
+  const sealed = await sealAndAudit(services, basis, changes, { earlier, derived: true, replays });
+
+  const after = await changeTask(services, id, async (change) => {
+    const delta = await storeDelta(change, nextName(change.task), sealed);
+    const by = actorOf(principal);
+    await change.dispatch({ type: "refreshed", replaces: earlier.invocation, basis, delta, conflicts, by });
+    if (instructions !== undefined) await change.tx.task.updateMany({ where: { id }, data: { instructions } });
+    return change.task;
+  });
+  if (after?.conflict) {
+    const ending = explain.conflicted(after, conflicts);
+    throw refusal(ending, { conflicts, paths: conflicts.map(({ path }) => path) });
+  }
+  return id;
+}
+
+/** `go.mod` is written by both the worker and set-up, so a conflict in it is the worker's. */
+function isRegenerated({ delta }: Task, path: string): boolean {
+  return delta?.update?.locks.includes(path) === true && !path.endsWith("go.mod");
+}
+
+async function rebased(
+  services: Services,
+  task: Task,
+  snapshot: Snapshot,
+): Promise<{ basis: Basis; instructions: string }> {
+  requireSameRepository(task, snapshot);
+  return resolveBasis(services, snapshot, { ...task.spec, gates: ownGates(task) });
+}
+
+/** The task on top of `below`. It runs that one's gates too, so the top of a stack is checked by every gate in it. */
+function stacked(task: Task, below: Task): Basis {
+  requireSameRepository(task, below.snapshot);
+  const { id, delta, snapshot, policy, environment, spec, stacked_on = [] } = below;
+  if (!delta || !isAudited(below) || [id, ...stacked_on].includes(task.id)) {
+    throw new Failure(
+      "needs_context",
+      `Task ${task.id} cannot be stacked on ${id}, which has no audited change below it.`,
+    );
+  }
+  return {
+    spec: { ...task.spec, gates: distinct([...spec.gates, ...ownGates(task)]) },
+    policy,
+    snapshot: { ...snapshot, tree: delta.result_tree },
+    // What is below has not been approved, so set-up treats it as it treats any delta.
+    environment: environment && { ...environment, update: delta.update ?? environment.update },
+    notes: below.notes,
+    stacked_on: [...stacked_on, id],
+  };
+}
+
+function requireSameRepository(task: Task, { repository }: Snapshot): void {
+  if (repository === task.snapshot.repository) return;
+  throw new Failure(
+    "needs_context",
+    `Task ${task.id} belongs to ${task.repository_name}, and can be refreshed only there, by whoever started it.`,
+    { id: task.id },
+  );
+}
+
+/** A task from before `own_gates` was stored has them only mixed with its repository's. */
+function ownGates({ own_gates, spec, policy }: Task): Gate[] {
+  return own_gates ?? spec.gates.filter((gate) => !policy.gates.map(canonicalJson).includes(canonicalJson(gate)));
+}
