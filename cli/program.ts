@@ -31,9 +31,14 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
   const inspect = (): Promise<typeof import("./commands/inspect.js")> => import("./commands/inspect.js");
   const decide = (): Promise<typeof import("./commands/decide.js")> => import("./commands/decide.js");
   const admin = (): Promise<typeof import("./commands/admin.js")> => import("./commands/admin.js");
+  const repo = (): Promise<typeof import("./commands/repo.js")> => import("./commands/repo.js");
   const runner = (): Promise<typeof import("./commands/runner.js")> => import("./commands/runner.js");
 
-  add("run [goal]", "start a task on this checkout, and follow it", async () => (await import("./commands/run.js")).run)
+  add(
+    "run [goal]",
+    "start a task on this checkout or a registered repository, and follow it",
+    async () => (await import("./commands/run.js")).run,
+  )
     .option("--task <file>", "a task file, in YAML or JSON; - is standard input")
     .option(
       "--allow <glob>",
@@ -43,7 +48,8 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
     .option("--gate <command>", "a command that must pass; repeatable", collect)
     .option("--worker <route>", "the route that does the work")
     .option("--budget <usd>", "the most that the task may spend", dollars)
-    .option("--ref <rev>", "start from this commit, not from the checkout as it stands")
+    .option("--repo <name>", "start from a registered repository; no checkout is needed")
+    .option("--ref <rev>", "start from this commit, not from the checkout as it stands or the default branch")
     .option("--detach", "return as soon as the task is accepted")
     .addOption(
       new Option("--mode <mode>", "who approves; this release has only lite, where you do").choices(["lite", "max"]),
@@ -77,7 +83,37 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
     "write an approved change to this checkout",
     async () => (await import("./commands/apply.js")).apply,
   );
+  add(
+    "push <id>",
+    "push an approved change as a branch of a registered repository",
+    async () => (await import("./commands/push.js")).push,
+  )
+    .option("--pr", "open a pull request, or update the task's own, and set a commit status")
+    .option("--draft", "open it as a draft")
+    .option("--base <branch>", "the branch to merge into (default: the one that the task started from)")
+    .option("--branch <name>", "the branch to create (default: countersign/ID, or that of the last push)")
+    .option("--repo <name>", "where to push (default: the task's repository, or its checkout's remote)");
+  add(
+    "refresh <id...>",
+    "replay changes on the checkout as it now stands, with no worker; several are stacked in order",
+    async () => (await import("./commands/refresh.js")).refresh,
+  )
+    .option("--ref <rev>", "replay on this commit, not on the checkout as it stands")
+    .option("--detach", "return as soon as the gates are queued");
   add("cancel <id>", "stop a task for good; its sealed work is kept", async () => (await decide()).cancel);
+
+  const repositories = program.command("repo").description("repositories that the server fetches and pushes to");
+  takeToken(
+    add("add <url>", "register a repository", async () => (await repo()).add, repositories).option(
+      "--name <name>",
+      "what to call it (default: the end of its URL)",
+    ),
+  );
+  add("list", "list the registered repositories", async () => (await repo()).list, repositories).alias("ls");
+  takeToken(add("token <name>", "replace a repository's token", async () => (await repo()).token, repositories));
+  add("remove <name>", "forget a repository and its token", async () => (await repo()).remove, repositories).alias(
+    "rm",
+  );
 
   add("serve", "run the server in the foreground", async () => (await import("./commands/serve.js")).serve)
     .option("--host <address>", "the address to listen on", "127.0.0.1")
@@ -103,6 +139,15 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
     administration.command("ledger").description("the record of all that happened"),
   );
   return program;
+}
+
+function takeToken(command: Command): void {
+  command
+    .option("--token-env <variable>", "the name of a variable that holds the forge's token")
+    .option("--token-file <file>", "a file that holds it; - is standard input")
+    .option("--username <name>", "the user name that goes with it, if a plain git server needs one")
+    // Taken only to be refused: the error for an unknown flag would print its value.
+    .addOption(new Option("--token [token]").hideHelp());
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

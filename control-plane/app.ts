@@ -11,11 +11,13 @@ import { Done, Problem, ServerInfo } from "../proto/api.js";
 import { packageVersion } from "../proto/package.js";
 import { requireTokens } from "./auth/access.js";
 import { authRoutes } from "./auth/routes.js";
+import { deliveryRoutes } from "./delivery/routes.js";
 import { HttpFailure, replyWithProblem } from "./errors.js";
 import { evidenceRoutes } from "./evidence/routes.js";
 import { fleetRoutes } from "./fleet/routes.js";
 import { gatewayRoutes } from "./gateway/routes.js";
 import { ledgerRoutes } from "./ledger/routes.js";
+import { remoteRoutes } from "./remotes/routes.js";
 import { repositoryRoutes } from "./repos/routes.js";
 import type { Api, Services } from "./services.js";
 import { taskRoutes } from "./tasks/routes.js";
@@ -87,8 +89,10 @@ export async function addRoutes(api: Api, services: Services, requestStop: () =>
   for (const routes of [
     authRoutes,
     repositoryRoutes,
+    remoteRoutes,
     taskRoutes,
     evidenceRoutes,
+    deliveryRoutes,
     ledgerRoutes,
     fleetRoutes,
     gatewayRoutes,

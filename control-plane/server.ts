@@ -10,6 +10,8 @@ import { answerRunners } from "./fleet/requests.js";
 import { sweepUntilStopped } from "./fleet/sweeper.js";
 import { Outbound } from "./outbound.js";
 import { connectDatabase, type Database } from "./prisma/database.js";
+import { Mirrors } from "./remotes/mirrors.js";
+import { KEY_VARIABLE, Vault } from "./remotes/vault.js";
 import { Repositories } from "./repos/repositories.js";
 import type { Services } from "./services.js";
 
@@ -36,6 +38,7 @@ export interface ControlPlane {
 
 export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
   const { home, config, configPath, databaseUrl, bus, host, port } = options;
+  const vault = new Vault(home, process.env[KEY_VARIABLE]);
   const database = await openDatabase(options);
   const { db } = database;
   const stopping = new AbortController();
@@ -49,6 +52,8 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     configPath,
     home,
     repositories,
+    mirrors: new Mirrors(home),
+    vault,
     outbound: new Outbound(config.network, home),
     log: api.log,
     stopping: stopping.signal,

@@ -10,6 +10,8 @@ import type { Bus } from "../proto/bus/bus.js";
 import type { ServerConfig } from "../proto/config.js";
 import type { Outbound } from "./outbound.js";
 import type { Db } from "./prisma/database.js";
+import type { Mirrors } from "./remotes/mirrors.js";
+import type { Vault } from "./remotes/vault.js";
 import type { Repositories } from "./repos/repositories.js";
 
 /** What every part of the control plane is handed. */
@@ -22,6 +24,8 @@ export interface Services {
   /** COUNTERSIGN_HOME. */
   home: string;
   repositories: Repositories;
+  mirrors: Mirrors;
+  vault: Vault;
   outbound: Outbound;
   log: FastifyBaseLogger;
   /** Aborted when the control plane begins to stop. */

@@ -1,22 +1,27 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { findCheckout } from "../../git/checkout.js";
+import { findCheckout, type Checkout } from "../../git/checkout.js";
 import type { HeldBack } from "../../git/stage.js";
 import { type SubmitRequest } from "../../proto/api.js";
 import type { Client } from "../../proto/client.js";
 import { describeGate } from "../../proto/gate.js";
+import { RemoteName } from "../../proto/remote.js";
+import type { Snapshot } from "../../proto/snapshot.js";
+import type { TaskInput } from "../../proto/task-spec.js";
 import { TaskView } from "../../proto/task.js";
 import { clip, listSome } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import { onInterrupt } from "../interrupt.js";
 import { tell, type Options, type Report } from "../output.js";
+import { remoteSnapshot } from "../remote-snapshot.js";
 import { describeScope } from "../render.js";
 import { seeThrough } from "../review.js";
-import { sendSnapshot } from "../snapshot.js";
-import { readTaskInput, type TaskFlags } from "../task-input.js";
+import { refusePathsInSubmodules, sendSnapshot } from "../snapshot.js";
+import { parseFlag, readTaskInput, type TaskFlags } from "../task-input.js";
 
 export interface RunOptions extends Options, TaskFlags, Pick<SubmitRequest, "worker" | "reviewer" | "lead" | "mode"> {
   budget?: number;
+  repo?: string;
   ref?: string;
   detach?: boolean;
 }
@@ -38,6 +43,24 @@ async function submit(
 ): Promise<{ client: Client; task: TaskView; heldBack: HeldBack[] }> {
   let message = "No task was started.";
   using _interrupt = onInterrupt(options, () => ({ status: "cancelled", message }));
+  const { client, input, snapshot, heldBack } = await (options.repo === undefined ? fromCheckout : fromRemote)(
+    goal,
+    options,
+  );
+  const { worker, reviewer, lead, mode, budget } = options;
+  const request: SubmitRequest = { task: input, snapshot, worker, reviewer, lead, mode, budget_usd: budget };
+  message = "The task may have started.\nTo find it: countersign list\nTo cancel it: countersign cancel ID";
+  return { client, task: await client.post("/tasks", request, TaskView), heldBack };
+}
+
+interface Start {
+  client: Client;
+  input: TaskInput;
+  snapshot: Snapshot;
+  heldBack: HeldBack[];
+}
+
+async function fromCheckout(goal: string | undefined, options: RunOptions): Promise<Start> {
   const checkout = await findCheckout(process.cwd());
   const input = await readTaskInput(goal, options, checkout);
   const absent = (input.allowed_paths ?? []).filter(
@@ -45,9 +68,20 @@ async function submit(
   );
   if (absent.length > 0 && options.ref === undefined) tell(`Allowed, but not in the checkout yet: ${listSome(absent)}`);
   const client = await connect(options, { current: true });
-  const { snapshot, heldBack } = await sendSnapshot(client, checkout, options.ref);
-  const { worker, reviewer, lead, mode, budget } = options;
-  const request: SubmitRequest = { task: input, snapshot, worker, reviewer, lead, mode, budget_usd: budget };
-  message = "The task may have started.\nTo find it: countersign list\nTo cancel it: countersign cancel ID";
-  return { client, task: await client.post("/tasks", request, TaskView), heldBack };
+  const sent = await sendSnapshot(client, checkout, options.ref);
+  refusePathsInSubmodules(input.allowed_paths, sent);
+  return { client, input, ...sent };
+}
+
+/** With no checkout, the paths in flags start from the repository's root. */
+async function fromRemote(goal: string | undefined, options: RunOptions): Promise<Start> {
+  const name = parseFlag("--repo", RemoteName, options.repo);
+  const input = await readTaskInput(goal, options, { root: "", prefix: "" } as Checkout);
+  const client = await connect(options, { current: true });
+  return {
+    client,
+    input,
+    snapshot: await remoteSnapshot(client, name, options.ref, input.allowed_paths),
+    heldBack: [],
+  };
 }

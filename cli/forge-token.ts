@@ -1,0 +1,71 @@
+import { createReadStream } from "node:fs";
+import { createInterface } from "node:readline";
+import { Credential } from "../proto/remote.js";
+import { codeOf, Failure } from "../proto/status.js";
+import { readAtMost } from "../proto/streams.js";
+import { variable } from "./home.js";
+import { parseFlag } from "./task-input.js";
+
+export interface TokenFlags {
+  token?: string | true;
+  tokenEnv?: string;
+  tokenFile?: string;
+  username?: string;
+}
+
+export const TOKEN_SOURCES = "--token-env VARIABLE, or --token-file FILE (- is standard input)";
+const MAX_FILE_BYTES = 16 * 1024;
+
+/** No message repeats a flag's value: people paste the token itself there. */
+export async function readCredential({
+  token,
+  tokenEnv,
+  tokenFile,
+  username,
+}: TokenFlags): Promise<Credential | undefined> {
+  const refuse = (message: string): Failure => new Failure("needs_context", message);
+  if (token !== undefined) {
+    throw refuse(`Other users of this machine can see a command's arguments. Give the token with ${TOKEN_SOURCES}.`);
+  }
+  if (tokenEnv !== undefined && tokenFile !== undefined) throw refuse("Give --token-env or --token-file, not both.");
+  let text: string | undefined;
+  if (tokenEnv !== undefined) {
+    text = variable(tokenEnv);
+    if (text === undefined) {
+      throw refuse("--token-env names no variable that is set. Give its name, without a $, and export it.");
+    }
+  } else if (tokenFile !== undefined) {
+    text = await readToken(tokenFile).catch((error: unknown) => {
+      throw refuse(`--token-file names no file that can be read (${String(codeOf(error))}).`);
+    });
+    if (text === "") throw refuse("--token-file gave no token: it is empty.");
+  } else {
+    if (username !== undefined) throw refuse(`--username needs a token: ${TOKEN_SOURCES}.`);
+    return undefined;
+  }
+  return {
+    token: parseFlag("The token", Credential.shape.token, text),
+    username: parseFlag("--username", Credential.shape.username, username),
+  };
+}
+
+async function readToken(file: string): Promise<string> {
+  if (file === "-" && process.stdin.isTTY) return (await askUnseen()).trim();
+  return (await readAtMost(file === "-" ? process.stdin : createReadStream(file), MAX_FILE_BYTES)).toString().trim();
+}
+
+/** With no output stream, readline turns the terminal's echo off and shows nothing in its place. */
+function askUnseen(): Promise<string> {
+  const terminal = createInterface({ input: process.stdin, terminal: true });
+  process.stderr.write("Token (not shown): ");
+  return new Promise((resolve) => {
+    terminal.once("line", (line) => {
+      resolve(line);
+      terminal.close();
+    });
+    terminal.once("close", () => {
+      process.stderr.write("\n");
+      resolve("");
+    });
+  });
+}

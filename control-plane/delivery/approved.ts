@@ -1,0 +1,111 @@
+import type { Mirror } from "../../git/mirror.js";
+import type { SealedDelta } from "../../proto/delta.js";
+import { bindingOf, type Approval, type Evidence } from "../../proto/evidence.js";
+import { describeGate } from "../../proto/gate.js";
+import { canonicalJson } from "../../proto/hash.js";
+import { POLICY_FILE } from "../../proto/policy.js";
+import { Failure } from "../../proto/status.js";
+import type { Task } from "../../proto/task.js";
+import { loadCurrentDelta } from "../evidence/deltas.js";
+import type { Fetched } from "../remotes/mirrors.js";
+import type { Remote } from "../remotes/registry.js";
+import { readConventions } from "../repos/conventions.js";
+import type { Services } from "../services.js";
+import { notApproved, staleBinding } from "../tasks/explain.js";
+import { evidenceOf } from "../tasks/lifecycle.js";
+
+/** A change whose stored evidence and delta still have the hashes that were approved. */
+export interface Approved {
+  task: Task;
+  approval: Approval;
+  evidence: Evidence;
+  delta: SealedDelta;
+  /** The commit that it was made on. */
+  base: string;
+}
+
+export async function loadApproved({ db }: Services, task: Task): Promise<Approved> {
+  const { approval, snapshot } = task;
+  const evidence = evidenceOf(task);
+  if (!approval || !evidence || bindingOf(evidence) !== approval.binding) {
+    const { status, message } = approval ? staleBinding(task, approval.binding) : notApproved(task);
+    throw new Failure(status, message);
+  }
+  if (snapshot.base_commit === null) {
+    throw new Failure(
+      "needs_context",
+      `Task ${task.id} started before its repository's first commit, so a commit of it would have no parent.\nNext: commit and git push, then countersign refresh ${task.id}`,
+    );
+  }
+  return { task, approval, evidence, delta: await loadCurrentDelta(db, task), base: snapshot.base_commit };
+}
+
+/** Throws unless the remote has the base, and the gates saw exactly that commit. Returns the branches that hold it. */
+export async function checkBase({ task, base }: Approved, { name }: Remote, fetched: Fetched): Promise<string[]> {
+  const { mirror, defaultBranch } = fetched;
+  const { id, snapshot } = task;
+  const short = base.slice(0, 12);
+  const holders = await mirror.refsHolding(base);
+  if (holders.length === 0) {
+    const next = snapshot.remote
+      ? `countersign refresh ${id} --ref ${defaultBranch}`
+      : `git push that commit and repeat this, or countersign refresh ${id} --ref origin/${defaultBranch}`;
+    throw new Failure(
+      "needs_context",
+      `No branch or tag of ${name} holds ${short}, the base of task ${id}.\nNext: ${next}`,
+    );
+  }
+  if ((await mirror.resolve(base, "tree")) !== snapshot.tree) {
+    const [extra, next] = snapshot.remote
+      ? ["the tasks that it is stacked on", `push and merge those, then countersign refresh ${id}`]
+      : [
+          "uncommitted edits, untracked files or the tasks that it is stacked on",
+          `commit and git push those, then countersign refresh ${id}; or, to leave them out, countersign refresh ${id} --ref ${short}`,
+        ];
+    throw new Failure(
+      "needs_context",
+      `Task ${id} has no committed base: its gates saw ${short} together with ${extra}.\nNext: ${next}`,
+    );
+  }
+  return holders.flatMap((ref) => /^refs\/heads\/(.+)/.exec(ref)?.[1] ?? []);
+}
+
+/** Puts the approved tree into a mirror that has the base, and checks each new file's bytes there. */
+export async function copyApproved(
+  { repositories }: Services,
+  { task, delta }: Approved,
+  { bare }: Mirror,
+): Promise<void> {
+  const { snapshot_tree, result_tree, changes } = delta;
+  const source = await repositories.open(task.snapshot.repository, [snapshot_tree, result_tree]);
+  await bare.addPack(source.pack([result_tree], [snapshot_tree]));
+  using objects = bare.objects();
+  for (const { path, after } of changes) {
+    if (!after || (await objects.sha256(after.oid)) === after.sha256) continue;
+    throw new Failure("approval_stale", `The stored ${path} is not what was approved.\nNext: run the task again`);
+  }
+}
+
+/**
+ * What the default branch's policy asks for and the task did not check. A task from a checkout took its policy from
+ * the caller, so it must not earn a green status merely by starting from a commit that has less.
+ */
+export async function unmetPolicy({ task }: Approved, remote: Remote, fetched: Fetched): Promise<string[]> {
+  if (task.snapshot.repository === remote.id) return [];
+  const [tree = ""] = await fetched.mirror.lineage(`refs/heads/${fetched.defaultBranch}`);
+  using objects = fetched.mirror.bare.objects();
+  try {
+    const { policy } = await readConventions(objects, { ...task.snapshot, tree, policy_tree: tree });
+    const ran = new Set(task.spec.gates.map(canonicalJson));
+    return [
+      ...policy.gates.filter((gate) => !ran.has(canonicalJson(gate))).map((gate) => `gate: ${describeGate(gate)}`),
+      ...policy.protect.filter((path) => !task.policy.protect.includes(path)).map((path) => `protect: ${path}`),
+      ...(["image", "setup", "services"] as const)
+        .filter((key) => canonicalJson(policy[key] ?? null) !== canonicalJson(task.policy[key] ?? null))
+        .map((key) => `${key}: as in its ${POLICY_FILE}`),
+    ];
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return [error.message];
+  }
+}

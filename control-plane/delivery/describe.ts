@@ -1,0 +1,90 @@
+import type { TaskDetail } from "../../proto/api.js";
+import { describeGate, describeGateOutcome } from "../../proto/gate.js";
+import { clip, count } from "../../proto/text.js";
+import { formatUsd } from "../../proto/usage.js";
+import type { Approved } from "./approved.js";
+import { inert } from "./inert.js";
+
+// What a commit and a pull request say. Whatever we did not write ourselves goes through `inert`.
+
+const TITLE_LENGTH = 72;
+/** Six sections of this length stay under GitHub's 65,536 characters, with room for what people add. */
+const SECTION_LENGTH = 8000;
+const START = "<!-- countersign: this part is rewritten at each push -->";
+const END = "<!-- countersign: end -->";
+
+export function title(goal: string): string {
+  return inert((/.+/.exec(goal.trim())?.[0] ?? "").replace(/\s+/g, " ").trim(), TITLE_LENGTH);
+}
+
+export function commitMessage({ task, approval }: Approved): string {
+  const subject = title(task.spec.goal);
+  const goal = inert(task.spec.goal, SECTION_LENGTH);
+  // Indented, so that git takes no line of it for a trailer or for the start of a patch.
+  const body = goal === subject ? [] : [goal.replace(/^(?=.)/gm, "    ")];
+  const trailers = [
+    `Countersign-Task: ${task.id}`,
+    `Countersign-Binding: ${approval.binding}`,
+    `Countersign-Approved-By: ${inert(approval.by.name, 200)} (${approval.by.kind})`,
+  ];
+  return [subject, ...body, trailers.join("\n")].join("\n\n");
+}
+
+export function describeChange(
+  { task, approval, evidence, base }: Approved,
+  detail: TaskDetail,
+  commit: string,
+  unmet: string[],
+): string {
+  const goal = [
+    task.spec.goal,
+    ...task.spec.acceptance_criteria.map((criterion) => `Accepted if: ${criterion}`),
+    ...task.revisions.map(({ message }, index) => `Revision ${String(index + 1)}: ${message}`),
+  ];
+  const gates = evidence.gates.map(
+    (gate) =>
+      `${describeGateOutcome(gate)} in ${(gate.duration_ms / 1000).toFixed(1)}s: ${clip(describeGate(gate), 300)}`,
+  );
+  const findings = evidence.findings.map(({ kind, file, reason }) => `${kind}: ${file}: ${reason}`);
+  const sections = [
+    section("Goal", goal.join("\n\n")),
+    section("Gates", gates.join("\n")),
+    unmet.length > 0 && section("Required by the default branch, and not checked", unmet.join("\n")),
+    findings.length > 0 ? section("Findings", findings.join("\n")) : "### Findings\n\nNone.",
+    section("Models and cost", describeSpend(detail), 2000),
+    task.worker_summary && section("The worker's own account, which is no evidence", task.worker_summary),
+    section(
+      "Approval",
+      [
+        `Task: ${task.id}`,
+        `Approved by: ${approval.by.name} (${approval.by.kind}) at ${approval.at}, in ${task.mode} mode`,
+        `Binding: ${approval.binding}`,
+        `Commit: ${commit}`,
+        `Base: ${base}`,
+      ].join("\n"),
+    ),
+  ];
+  return [START, ...sections.filter(Boolean), END].join("\n\n");
+}
+
+/** Puts our part into a pull request's description, and keeps what people wrote around it. */
+export function mergeDescription(existing: string, ours: string): string {
+  const [start, end] = [existing.indexOf(START), existing.lastIndexOf(END)];
+  if (start >= 0 && end > start) return existing.slice(0, start) + ours + existing.slice(end + END.length);
+  return existing.trim() ? `${existing.trimEnd()}\n\n${ours}` : ours;
+}
+
+function section(heading: string, text: string, length = SECTION_LENGTH): string {
+  return `### ${heading}\n\n\`\`\`text\n${inert(text, length)}\n\`\`\``;
+}
+
+function describeSpend({ worker, model_calls: calls, cost_usd, cost_estimated }: TaskDetail): string {
+  const models = [...new Set(calls.flatMap((call) => call.answering_model ?? []))];
+  // With its sign, an amount such as $1 would be broken up as a reference to a GitLab snippet.
+  const cost = cost_usd === null ? "unknown" : `${cost_estimated ? "up to " : ""}${formatUsd(cost_usd).slice(1)} USD`;
+  return [
+    `Worker: ${worker.route} (${[worker.agent, worker.model].filter(Boolean).join(", ")})`,
+    `Answered by: ${models.join(", ") || "no model"}, in ${count(calls.length, "call")}`,
+    `Cost: ${cost}`,
+  ].join("\n");
+}

@@ -1,0 +1,146 @@
+import type { Actor } from "../../proto/evidence.js";
+import type { Push } from "../../proto/forge.js";
+import type { PushRequest } from "../../proto/remote.js";
+import { Failure } from "../../proto/status.js";
+import type { Task } from "../../proto/task.js";
+import { count, listSome } from "../../proto/text.js";
+import type { Forge, PullRequest } from "../forges/forge.js";
+import { openForge } from "../forges/open.js";
+import { openRemote, type Remote } from "../remotes/registry.js";
+import type { Services } from "../services.js";
+import { detailTask, findTask } from "../tasks/queries.js";
+import { changeTask } from "../tasks/transaction.js";
+import { checkBase, copyApproved, loadApproved, unmetPolicy, type Approved } from "./approved.js";
+import { TaskBranch } from "./branch.js";
+import { commitMessage, describeChange, title } from "./describe.js";
+import { withPushLock } from "./lock.js";
+import { chooseBase, openOrUpdate } from "./pull-request.js";
+
+/**
+ * Delivers an approved change as a branch, and perhaps a pull request. Each step first looks at what the remote has,
+ * so a repeat finishes whatever an earlier push left undone. Returns what the caller should be told.
+ */
+export function push(services: Services, id: string, request: PushRequest, by: Actor): Promise<string[]> {
+  return withPushLock(services, id, async () => {
+    const approved = await loadApproved(services, await findTask(services.db, id));
+    const progress: Progress = {};
+    try {
+      return await deliver(services, approved, request, by, progress);
+    } catch (error) {
+      throw error instanceof Failure ? withProgress(error, id, progress) : error;
+    } finally {
+      if (progress.done) await record(services, id, progress.done, by);
+    }
+  });
+}
+
+/** What has reached the remote. It is recorded even if a later step fails. */
+interface Progress {
+  done?: Push;
+}
+
+async function deliver(
+  services: Services,
+  approved: Approved,
+  request: PushRequest,
+  by: Actor,
+  progress: Progress,
+): Promise<string[]> {
+  const { task, approval, delta, base: parent } = approved;
+  const remote = await chooseRemote(services, task, request.repository);
+  const fetched = await services.mirrors.fetch(remote);
+  const branch = await TaskBranch.choose(services, task, remote, fetched, request.branch);
+  const earlier = task.push?.repository?.id === remote.id && task.push.branch === branch.name ? task.push : undefined;
+  const forge = request.pull_request || earlier?.pull_request ? requireForge(services, remote) : undefined;
+  const existing = forge && (await findPullRequest(forge, branch.name, earlier));
+  if (existing && existing.state !== "open") {
+    const ended = `The pull request ${existing.url} is ${existing.state}`;
+    if (existing.state === "merged" && earlier?.binding === approval.binding) return [`${ended}, so nothing was sent.`];
+    const next = `${existing.state === "closed" ? "reopen it, or " : ""}countersign push ${task.id} --pr --branch NEW`;
+    throw new Failure("destination_changed", `${ended}.\nNext: ${next}`);
+  }
+
+  const holders = (await checkBase(approved, remote, fetched)).filter((name) => name !== branch.name);
+  const base =
+    forge && chooseBase(approved, fetched, holders, { asked: request.pull_request?.base, earlier: existing?.base });
+  const unmet = await unmetPolicy(approved, remote, fetched);
+  await copyApproved(services, approved, fetched.mirror);
+  const commit = await fetched.mirror.writeCommit({
+    tree: delta.result_tree,
+    parent,
+    author: services.config.forges.author,
+    at: new Date(approval.at),
+    message: commitMessage(approved),
+  });
+  await branch.moveTo(commit, by);
+  const done: Push = (progress.done = {
+    binding: approval.binding,
+    repository: { id: remote.id, name: remote.name },
+    branch: branch.name,
+    commit,
+    pull_request: earlier?.pull_request ?? null,
+    commit_status: earlier?.commit === commit ? earlier.commit_status : undefined,
+  });
+
+  if (forge && base !== undefined) {
+    const { number, url } = await openOrUpdate(forge, existing, {
+      branch: branch.name,
+      base,
+      title: title(task.spec.goal),
+      body: describeChange(approved, await detailTask(services.db, task.id), commit, unmet),
+      draft: request.pull_request?.draft ?? false,
+    });
+    done.pull_request = { number, url, base };
+    const [state, description] =
+      unmet.length > 0
+        ? (["failure", "Approved without checks that the default branch requires"] as const)
+        : (["success", `${count(task.spec.gates.length, "gate")} passed, and task ${task.id} was approved`] as const);
+    if (done.commit_status !== state) await forge.setStatus({ commit, branch: branch.name, state, description, url });
+    done.commit_status = state;
+  }
+  if (unmet.length === 0) return [];
+  return [
+    `${fetched.defaultBranch} requires what this task did not check: ${listSome(unmet)}\nTo check it: git pull, then countersign refresh ${task.id}`,
+  ];
+}
+
+async function record(services: Services, id: string, done: Push, by: Actor): Promise<void> {
+  await changeTask(services, id, (change) => {
+    if (change.task.approval?.binding === done.binding) return change.dispatch({ type: "pushed", push: done, by });
+    throw new Failure(
+      "approval_stale",
+      `Task ${id} changed while it was being pushed, so the branch ${done.branch} holds the change that was approved before.\nNext: countersign show ${id}; a later push replaces that commit`,
+      { id, push: done },
+    );
+  });
+}
+
+function chooseRemote(services: Services, { id, push, snapshot }: Task, name?: string): Promise<Remote> {
+  if (name !== undefined) return openRemote(services, { name });
+  const known = push?.repository?.id ?? (snapshot.remote && snapshot.repository);
+  if (known !== undefined) return openRemote(services, { id: known });
+  throw new Failure("needs_context", `Task ${id} started from a checkout.\nNext: countersign push ${id} --repo NAME`);
+}
+
+function requireForge({ stopping, configPath }: Services, { name, link }: Remote): Forge {
+  const forge = openForge(link, stopping);
+  if (forge) return forge;
+  throw new Failure(
+    "needs_context",
+    `${name} is a plain git remote, which has no pull requests.\nNext: leave out --pr; or, if it is on a forge, set that host's kind under forges.hosts in ${configPath}`,
+  );
+}
+
+/** The one that an earlier push recorded, unless it has ended and another is open from the same branch. */
+async function findPullRequest(forge: Forge, branch: string, earlier?: Push): Promise<PullRequest | undefined> {
+  const known = earlier?.pull_request ? await forge.get(earlier.pull_request.number) : undefined;
+  return known?.state === "open" ? known : ((await forge.findOpen(branch)) ?? known);
+}
+
+function withProgress({ status, message, details }: Failure, id: string, { done }: Progress): Failure {
+  const [cause, next = `repeat countersign push ${id}${done ? " --pr" : ""}`] = message.split(/\nNext: /);
+  const state = done
+    ? `The branch ${done.branch} was pushed${done.pull_request ? `, and has the pull request ${done.pull_request.url}` : ""}. A repeat finishes the rest.`
+    : "The approved change is kept.";
+  return new Failure(status, `${String(cause)}\n${state}\nNext: ${next}`, { ...details, id, push: done ?? null });
+}

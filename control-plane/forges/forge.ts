@@ -1,0 +1,41 @@
+import type { CommitState } from "../../proto/forge.js";
+
+export interface PullRequest {
+  number: number;
+  url: string;
+  state: "open" | "closed" | "merged";
+  base: string;
+  body: string;
+}
+
+export interface NewPullRequest {
+  branch: string;
+  base: string;
+  title: string;
+  body: string;
+  draft: boolean;
+}
+
+export interface CommitStatus {
+  commit: string;
+  branch: string;
+  state: CommitState;
+  /** At most 140 characters. */
+  description: string;
+  url: string;
+}
+
+export const STATUS_NAME = "countersign";
+
+/** One repository on a forge. Branches go through git; this is all that git cannot do. */
+export interface Forge {
+  /** Throws unless the token can see the repository. */
+  check(): Promise<void>;
+  get(number: number): Promise<PullRequest>;
+  /** The open pull request from that branch of this repository, and not from a fork's branch of the same name. */
+  findOpen(branch: string): Promise<PullRequest | undefined>;
+  /** If this throws, the pull request may exist all the same. */
+  create(request: NewPullRequest): Promise<PullRequest>;
+  update(number: number, changes: { body: string; base?: string }): Promise<PullRequest>;
+  setStatus(status: CommitStatus): Promise<void>;
+}

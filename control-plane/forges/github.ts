@@ -1,0 +1,69 @@
+import * as z from "zod";
+import { HttpUrl } from "../../proto/network.js";
+import type { Link } from "../remotes/link.js";
+import { ForgeApi } from "./api.js";
+import { STATUS_NAME, type CommitStatus, type Forge, type NewPullRequest, type PullRequest } from "./forge.js";
+
+/** The repository is null once a fork is deleted. */
+const Side = z.object({ ref: z.string(), repo: z.object({ id: z.int() }).nullish() });
+
+const Pull = z.object({
+  number: z.int(),
+  html_url: HttpUrl,
+  state: z.enum(["open", "closed"]),
+  merged_at: z.string().nullish(),
+  body: z.string().nullish(),
+  head: Side,
+  base: Side,
+});
+
+export class GitHub implements Forge {
+  private readonly api: ForgeApi;
+  private readonly owner: string;
+
+  constructor(link: Link, stopping: AbortSignal) {
+    const { project } = link.location;
+    const headers = { accept: "application/vnd.github+json", "x-github-api-version": "2022-11-28" };
+    this.api = new ForgeApi(link, stopping, `/repos/${project}`, headers);
+    this.owner = project.replace(/\/.*/, "");
+  }
+
+  async check(): Promise<void> {
+    await this.api.call("GET", "", z.object({ full_name: z.string() }));
+  }
+
+  async get(number: number): Promise<PullRequest> {
+    return convert(await this.api.call("GET", `/pulls/${String(number)}`, Pull));
+  }
+
+  async findOpen(branch: string): Promise<PullRequest | undefined> {
+    const found = await this.api.find(
+      "/pulls",
+      { state: "open", ...this.listQuery(branch) },
+      Pull,
+      ({ head, base }) => head.ref === branch && head.repo?.id === base.repo?.id,
+    );
+    return found && convert(found);
+  }
+
+  async create({ branch, ...request }: NewPullRequest): Promise<PullRequest> {
+    return convert(await this.api.call("POST", "/pulls", Pull, { head: branch, ...request }));
+  }
+
+  async update(number: number, changes: { body: string; base?: string }): Promise<PullRequest> {
+    return convert(await this.api.call("PATCH", `/pulls/${String(number)}`, Pull, changes));
+  }
+
+  async setStatus({ commit, state, description, url }: CommitStatus): Promise<void> {
+    const status = { state, description, context: STATUS_NAME, target_url: url };
+    await this.api.call("POST", `/statuses/${commit}`, z.object({}), status);
+  }
+
+  protected listQuery(branch: string): Record<string, string> {
+    return { head: `${this.owner}:${branch}`, per_page: "100" };
+  }
+}
+
+function convert({ number, html_url, state, merged_at, base, body }: z.infer<typeof Pull>): PullRequest {
+  return { number, url: html_url, state: merged_at ? "merged" : state, base: base.ref, body: body ?? "" };
+}
