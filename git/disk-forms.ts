@@ -126,9 +126,14 @@ export class DiskForms {
       throw error instanceof GitError ? new NoDiskForm(`a git filter failed: ${error.stderr}`) : error;
     });
     for (const { path, content } of checkedOut) {
-      const form = smudged.get(path) ?? content;
-      if (form.length === 0 && content.length > 0) throw new NoDiskForm(`the git filter left ${fromRaw(path)} empty.`);
-      if (this.changesMoreThanLineEnds(attributes.get(path) ?? {})) forms.set(path, form);
+      const [form = content, own = {}] = [smudged.get(path), attributes.get(path)];
+      if (form.length === 0 && content.length > 0) {
+        // A filter that works the other way has been given something that is not in its stored form, as git-crypt is
+        // by a short new file. That is written as it is.
+        if (await clean(this.scratch, path, own, () => [content])) continue;
+        throw new NoDiskForm(`the git filter left ${fromRaw(path)} empty.`);
+      }
+      if (this.changesMoreThanLineEnds(own)) forms.set(path, form);
       else if (!form.equals(content)) forms.set(path, toCrlf(content));
     }
     return forms;

@@ -53,7 +53,7 @@ async function write(
   current: ScratchTree,
   memo: Memo,
   journals: Journals,
-  delivery: Delivery & { stacked_on?: string[] },
+  delivery: Delivery,
 ): Promise<void> {
   const { root } = current.scratch.checkout;
   const { snapshot, delta, stacked_on: below = [] } = delivery;

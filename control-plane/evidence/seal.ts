@@ -27,28 +27,25 @@ export async function seal(
   const fillings = filled === undefined ? [] : await readFillings(objects, filled);
   const snapshot = new Tree(objects, snapshotTree);
   const refusals: Refusals = new Map();
-  let sorted = captured.toSorted((a, b) => (a.path < b.path ? -1 : 1));
-  let { tree, changes } = await replay(objects, snapshotTree, sorted, refusals);
+  const sorted = captured.toSorted((a, b) => (a.path < b.path ? -1 : 1));
 
-  // What LFS tracks depends on the attributes, and where a link leads on the other links, so these wait for the whole tree.
-  const earlier = refusals.size;
-  const pointers = await keepPointers(snapshot, tree, fillings, sorted);
-  sorted = sorted.map((change) => ({ ...change, content: pointers.get(change.path) ?? change.content }));
-  const accepted = sorted.filter(({ path }) => !refusals.has(path));
-  const lfs = await lfsFindings(snapshot, tree, accepted);
+  // What LFS tracks depends on the attributes, and where a link leads on the other links. So a draft comes first.
+  const draft = await replay(objects, snapshotTree, sorted, refusals);
+  const pointers = await keepPointers(snapshot, draft.tree, fillings, sorted);
+  const accepted = sorted
+    .filter(({ path }) => !refusals.has(path))
+    .map((change) => ({ ...change, content: pointers.get(change.path) ?? change.content }));
+  const lfs = await lfsFindings(snapshot, draft.tree, accepted);
   for (const finding of lfs) if (finding.severity === "refuse") refusals.set(toRaw(finding.file), finding);
   const links = accepted.filter(({ mode }) => mode === SYMLINK);
-  const followsFillings = links.length > 0 && fillings.length > 0;
-  if (followsFillings) await fillIn(tree, fillings);
+  if (links.length > 0) await fillIn(draft.tree, fillings);
   for (const { path } of links) {
-    if ((await tree.resolve(path)) === undefined) {
-      refuse(refusals, path, "is a link that leaves the repository or enters .git");
-    }
-  }
-  if (refusals.size > earlier || pointers.size > 0 || followsFillings) {
-    ({ tree, changes } = await replay(objects, snapshotTree, sorted, refusals));
+    if ((await draft.tree.resolve(path)) !== undefined) continue;
+    refuse(refusals, path, "is a link that leaves the repository or enters .git");
   }
 
+  const stands = links.length + pointers.size + lfs.length === 0;
+  const { tree, changes } = stands ? draft : await replay(objects, snapshotTree, accepted, refusals);
   const written = tree.write();
   return {
     delta: { version: 1, snapshot_tree: snapshotTree, result_tree: written.oid, changes },

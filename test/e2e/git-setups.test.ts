@@ -56,6 +56,24 @@ describe("LFS", () => {
     expect(git(repo, "show", ":edited.bin")).toMatch(/size 6$/);
   });
 
+  test("a stack that edits and moves LFS files lands in order, and apply names what must go first", async () => {
+    const repo = lfsRepository({ "a.bin": "one", "b.bin": "moved" });
+    const tasks = await Promise.all([
+      cs.run(repo, "printf two >> a.bin", "--gate", "grep onetwo a.bin"),
+      cs.run(repo, "mv b.bin c.bin", "--gate", "grep moved c.bin"),
+    ]);
+    const stack = await cs.json(["refresh", ...tasks.map(({ id }) => id)], repo);
+    expect(stack, stack.message).toMatchObject({ code: 0 });
+    const [below, above] = stack.tasks;
+    await cs.approve(above);
+    const early = await cs.json(["apply", above.id], repo);
+    expect(early).toMatchObject({ status: "destination_changed", paths: ["a.bin"] });
+    expect(early.message).toContain(`Next: countersign apply ${below.id} && countersign apply ${above.id}`);
+    await cs.land(below, repo);
+    expect(await cs.json(["apply", above.id], repo)).toMatchObject({ applied: true });
+    expect([read(repo, "a.bin"), read(repo, "c.bin")]).toEqual(["onetwo", "moved"]);
+  });
+
   test("without git-lfs: gates see pointers, the user is told, and they are unchanged", async () => {
     const repo = clone(lfsRepository({ "a.bin": "content", a: "a" }));
     const task = await cs.run(repo, "echo b > a", "--gate", "grep -q sha256: a.bin");

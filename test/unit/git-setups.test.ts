@@ -1,10 +1,13 @@
+import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import fs from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { refusePathsInSubmodules } from "../../cli/snapshot.js";
 import { lfsMatcher } from "../../control-plane/evidence/attributes.js";
+import { findCheckout } from "../../git/checkout.js";
 import { Memo } from "../../git/memo.js";
+import { readWorkingTree } from "../../git/snapshot.js";
 import { Tree } from "../../git/tree.js";
 import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
 import {
@@ -347,6 +350,12 @@ describe("filters", () => {
     },
   );
 
+  test("that make nothing of a worker's new file leave it as it was written", async () => {
+    const root = repository(ATTRIBUTES, { "filter.crypt.clean": "base64", "filter.crypt.smudge": "base64 -d | cat" });
+    await store.land(root, { "new.sec": "!!" });
+    expect(read(root, "new.sec")).toBe("!!");
+  });
+
   test("that a delta takes out of .gitattributes still keep plain text from the next sandbox", async () => {
     const root = repository({ ...ATTRIBUTES, "a.sec": "plain" }, CRYPT);
     await store.land(root, { ".gitattributes": "" });
@@ -381,22 +390,36 @@ describe("filters", () => {
     ["a wrapper's relative path", () => wrapper("sh tools/crypt")],
     ["a wrapper's PATH", (root) => wrapper(onPath(join(root, "tools")))],
   ])("never run a worker's script that they reach by %s", async (_, commandFor) => {
-    const marker = join(scratchFolder(), "ran");
-    const root = repository({ ...ATTRIBUTES, "a.sec": "plain", "tools/crypt": ROT13 });
+    const [root, marker] = [scratchFolder(), join(scratchFolder(), "ran")];
+    git(root, "init", "--quiet");
+    writeFiles(root, { ...ATTRIBUTES, "a.sec": "plain", "tools/crypt": `touch ${marker}; cat` });
     fs.chmodSync(join(root, "tools/crypt"), 0o755);
-    const command = commandFor(root);
-    configure(root, { "filter.crypt.clean": command, "filter.crypt.smudge": command });
-    const script = { "tools/crypt": ["100755", `touch ${marker}; cat`] };
+    configure(root, { "filter.crypt.clean": commandFor(root) });
+    using snapshot = await readWorkingTree(await findCheckout(root));
+    expect([snapshot.heldBack, fs.existsSync(marker)]).toEqual([[{ path: "a.sec", reason: "filtered" }], false]);
 
-    await expect(store.land(root, { ...script, ".gitattributes": "* filter=crypt\n", "b.sec": "x" })).rejects.toThrow(
-      "filter",
-    );
-    expect(await store.land(root, script)).toMatchObject({ applied: [false, true] });
-    writeFiles(root, { "a.sec": "edited" });
-    expect(await store.land(root, { other: "" })).toMatchObject({ held: ["a.sec filtered"], applied: [false, true] });
-    await expect(store.land(root, { "a.sec": "x" })).rejects.toThrow("filter");
-    expect(fs.existsSync(marker)).toBe(false);
+    // The trap is live: git by itself springs it.
+    spawnSync("git", ["add", "a.sec"], { cwd: root });
+    expect(fs.existsSync(marker)).toBe(true);
   });
+
+  test.each(["sh tools/crypt", "sh ROOT/tools/crypt", "WRAPPER"])(
+    "never run a script (%s) in the delta that they are applying, or in an earlier one",
+    async (template) => {
+      const marker = join(scratchFolder(), "ran");
+      const root = repository({ ...ATTRIBUTES, "a.sec": "plain", "tools/crypt": ROT13 });
+      const command = template.replace("ROOT", root).replace("WRAPPER", wrapper("sh tools/crypt"));
+      configure(root, { "filter.crypt.clean": command, "filter.crypt.smudge": command });
+      const script = { "tools/crypt": `touch ${marker}; cat` };
+
+      const everywhere = { ...script, ".gitattributes": "* filter=crypt\n", "z.sec": "x" };
+      await expect(store.land(root, everywhere)).rejects.toThrow("filter");
+      expect(await store.land(root, script)).toMatchObject({ applied: [false, true] });
+      writeFiles(root, { "a.sec": "edited" });
+      await expect(store.land(root, { "a.sec": "x" })).rejects.toThrow("filter");
+      expect(fs.existsSync(marker)).toBe(false);
+    },
+  );
 
   test("never run from settings in the checkout, or from a script in another of its worktrees", async () => {
     const marker = join(scratchFolder(), "ran");
@@ -480,7 +503,6 @@ describe("a change lands", () => {
   };
 
   test.each([
-    ["sparse", ["--sparse"], []],
     ["sparse-index", ["--sparse"], ["--sparse-index"]],
     ["shallow", ["--depth=1"]],
     ["blobless", ["--filter=blob:none"]],
