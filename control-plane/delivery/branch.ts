@@ -15,7 +15,8 @@ export class TaskBranch {
     private readonly remote: Remote,
     private readonly fetched: Fetched,
     readonly name: string,
-    private readonly own: string[],
+    /** The commits that this task has sent to it. */
+    readonly own: string[],
   ) {}
 
   /** Unless one is `asked` for, it is the branch that an earlier push used, even one that was interrupted. */
@@ -39,14 +40,19 @@ export class TaskBranch {
     return new TaskBranch(services, task.id, remote, fetched, name, own);
   }
 
-  async moveTo(commit: string, by: Actor): Promise<void> {
-    const { services, taskId, remote, fetched, name } = this;
+  checkWritable(): void {
+    const { remote, fetched, name } = this;
     if (name.toLowerCase() === fetched.defaultBranch.toLowerCase()) {
       throw this.refuse("needs_context", `${name} is the default branch of ${remote.name}, which is never pushed to.`);
     }
+    this.checkOwn(fetched.branches.get(name));
+  }
+
+  async moveTo(commit: string, by: Actor): Promise<void> {
+    const { services, taskId, remote, fetched, name } = this;
+    this.checkWritable();
     let tip = fetched.branches.get(name);
-    if (tip === commit && this.own.includes(commit)) return;
-    this.checkOwn(tip);
+    if (tip === commit) return;
     await changeTask(services, taskId, async (change) => {
       const row = { taskId, remoteId: remote.id, branch: name, commit };
       await change.tx.pushedCommit.deleteMany({ where: row });

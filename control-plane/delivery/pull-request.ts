@@ -3,6 +3,7 @@ import { listSome } from "../../proto/text.js";
 import type { Forge, NewPullRequest, PullRequest } from "../forges/forge.js";
 import type { Fetched } from "../remotes/mirrors.js";
 import type { Approved } from "./approved.js";
+import type { TaskBranch } from "./branch.js";
 import { mergeDescription } from "./describe.js";
 
 /**
@@ -32,6 +33,17 @@ export function chooseBase(
     ? `${target} does not hold ${base.slice(0, 12)}, the base of task ${task.id}, so a pull request would carry other commits too.`
     : `There is no branch ${target} to merge into.`;
   throw new Failure("needs_context", `${what}\nNext: ${ways.join(", or ") || "give another --base"}`);
+}
+
+/** The branch's open pull request, or else the one that has ended, even if an interrupted push never `recorded` it. */
+export async function findPullRequest(
+  forge: Forge,
+  { name, own }: TaskBranch,
+  recorded?: number,
+): Promise<PullRequest | undefined> {
+  const known = recorded === undefined ? undefined : await forge.get(recorded);
+  if (known?.state === "open") return known;
+  return (await forge.findOpen(name)) ?? known ?? (own.length > 0 ? forge.findEnded(name, own) : undefined);
 }
 
 /** Opens the pull request, or brings the `existing` one up to date. Its title is left as people have it. */

@@ -4,7 +4,7 @@ import type { PushRequest } from "../../proto/remote.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import { count, listSome } from "../../proto/text.js";
-import type { Forge, PullRequest } from "../forges/forge.js";
+import type { Forge } from "../forges/forge.js";
 import { openForge } from "../forges/open.js";
 import { openRemote, type Remote } from "../remotes/registry.js";
 import type { Services } from "../services.js";
@@ -14,7 +14,7 @@ import { checkBase, copyApproved, loadApproved, unmetPolicy, type Approved } fro
 import { TaskBranch } from "./branch.js";
 import { commitMessage, describeChange, title } from "./describe.js";
 import { withPushLock } from "./lock.js";
-import { chooseBase, openOrUpdate } from "./pull-request.js";
+import { chooseBase, findPullRequest, openOrUpdate } from "./pull-request.js";
 
 /**
  * Delivers an approved change as a branch, and perhaps a pull request. Each step first looks at what the remote has,
@@ -27,7 +27,7 @@ export function push(services: Services, id: string, request: PushRequest, by: A
     try {
       return await deliver(services, approved, request, by, progress);
     } catch (error) {
-      throw error instanceof Failure ? withProgress(error, id, progress) : error;
+      throw error instanceof Failure ? withProgress(error, id, progress.done) : error;
     } finally {
       if (progress.done) await record(services, id, progress.done, by);
     }
@@ -52,19 +52,7 @@ async function deliver(
   const branch = await TaskBranch.choose(services, task, remote, fetched, request.branch);
   const earlier = task.push?.repository?.id === remote.id && task.push.branch === branch.name ? task.push : undefined;
   const forge = request.pull_request || earlier?.pull_request ? requireForge(services, remote) : undefined;
-  const existing = forge && (await findPullRequest(forge, branch.name, earlier));
-  if (existing && existing.state !== "open") {
-    const ended = `The pull request ${existing.url} is ${existing.state}`;
-    if (existing.state === "merged" && earlier?.binding === approval.binding) return [`${ended}, so nothing was sent.`];
-    const next = `${existing.state === "closed" ? "reopen it, or " : ""}countersign push ${task.id} --pr --branch NEW`;
-    throw new Failure("destination_changed", `${ended}.\nNext: ${next}`);
-  }
-
-  const holders = (await checkBase(approved, remote, fetched)).filter((name) => name !== branch.name);
-  const base =
-    forge && chooseBase(approved, fetched, holders, { asked: request.pull_request?.base, earlier: existing?.base });
-  const unmet = await unmetPolicy(approved, remote, fetched);
-  await copyApproved(services, approved, fetched.mirror);
+  const existing = forge && (await findPullRequest(forge, branch, earlier?.pull_request?.number));
   const commit = await fetched.mirror.writeCommit({
     tree: delta.result_tree,
     parent,
@@ -72,15 +60,32 @@ async function deliver(
     at: new Date(approval.at),
     message: commitMessage(approved),
   });
-  await branch.moveTo(commit, by);
-  const done: Push = (progress.done = {
+  const done: Push = {
     binding: approval.binding,
     repository: { id: remote.id, name: remote.name },
     branch: branch.name,
     commit,
-    pull_request: earlier?.pull_request ?? null,
+    pull_request: existing ? { number: existing.number, url: existing.url, base: existing.base } : null,
     commit_status: earlier?.commit === commit ? earlier.commit_status : undefined,
-  });
+  };
+  if (existing && existing.state !== "open") {
+    const ended = `The pull request ${existing.url} is ${existing.state}`;
+    if (existing.state === "closed" || (existing.commit !== commit && earlier?.commit !== commit)) {
+      const next = `${existing.state === "closed" ? "reopen it, or " : ""}countersign push ${task.id} --pr --branch NEW`;
+      throw new Failure("destination_changed", `${ended}.\nNext: ${next}`);
+    }
+    progress.done = done;
+    return [`${ended}, so nothing was sent.`];
+  }
+
+  branch.checkWritable();
+  const holders = (await checkBase(approved, remote, fetched)).filter((name) => name !== branch.name);
+  const base =
+    forge && chooseBase(approved, fetched, holders, { asked: request.pull_request?.base, earlier: existing?.base });
+  const unmet = await unmetPolicy(approved, remote, fetched);
+  await copyApproved(services, approved, fetched.mirror);
+  await branch.moveTo(commit, by);
+  progress.done = done;
 
   if (forge && base !== undefined) {
     const { number, url } = await openOrUpdate(forge, existing, {
@@ -131,14 +136,8 @@ function requireForge({ stopping, configPath }: Services, { name, link }: Remote
   );
 }
 
-/** The one that an earlier push recorded, unless it has ended and another is open from the same branch. */
-async function findPullRequest(forge: Forge, branch: string, earlier?: Push): Promise<PullRequest | undefined> {
-  const known = earlier?.pull_request ? await forge.get(earlier.pull_request.number) : undefined;
-  return known?.state === "open" ? known : ((await forge.findOpen(branch)) ?? known);
-}
-
-function withProgress({ status, message, details }: Failure, id: string, { done }: Progress): Failure {
-  const [cause, next = `repeat countersign push ${id}${done ? " --pr" : ""}`] = message.split(/\nNext: /);
+function withProgress({ status, message, details }: Failure, id: string, done: Push | undefined): Failure {
+  const [cause, next = "repeat the same command"] = message.split(/\nNext: /);
   const state = done
     ? `The branch ${done.branch} was pushed${done.pull_request ? `, and has the pull request ${done.pull_request.url}` : ""}. A repeat finishes the rest.`
     : "The approved change is kept.";

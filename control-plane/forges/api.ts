@@ -41,20 +41,21 @@ export class ForgeApi {
     return this.parse(url, await this.request(method, url, body), schema);
   }
 
-  /** The first item of a paged list that `wanted` accepts. */
+  /** The first item of a paged list that `wanted` accepts. With `pages`, it looks no further than that many. */
   async find<T extends z.ZodType>(
     path: string,
     query: Record<string, string>,
     item: T,
     wanted: (found: z.output<T>) => boolean,
+    pages = Infinity,
   ): Promise<z.output<T> | undefined> {
     const url = new URL(`${this.root}${path}?${new URLSearchParams(query).toString()}`);
-    for (let page = 0; page < MAX_PAGES; page++) {
+    for (let page = 1; page <= MAX_PAGES; page++) {
       const reply = await this.request("GET", url);
       const found = this.parse(url, reply, z.array(item)).find(wanted);
       // Only the link's query is taken, so that no reply can lead the token to another host.
       const next = /<[^>?]*(\?[^>]*)>;\s*rel="next"/.exec(String(reply.headers.link))?.[1];
-      if (found !== undefined || next === undefined) return found;
+      if (found !== undefined || next === undefined || page === pages) return found;
       url.search = next;
     }
     throw new Failure("transport_error", `${url.host} lists more than ${String(MAX_PAGES)} pages at ${url.pathname}.`);

@@ -5,6 +5,8 @@ export interface PullRequest {
   url: string;
   state: "open" | "closed" | "merged";
   base: string;
+  /** The tip of its branch. */
+  commit: string | undefined;
   body: string;
 }
 
@@ -26,6 +28,8 @@ export interface CommitStatus {
 }
 
 export const STATUS_NAME = "countersign";
+/** How far back `findEnded` looks. */
+export const RECENT_PAGES = 4;
 
 /** One repository on a forge. Branches go through git; this is all that git cannot do. */
 export interface Forge {
@@ -34,6 +38,8 @@ export interface Forge {
   get(number: number): Promise<PullRequest>;
   /** The open pull request from that branch of this repository, and not from a fork's branch of the same name. */
   findOpen(branch: string): Promise<PullRequest | undefined>;
+  /** A pull request from that branch which was lately merged or closed at one of the `commits`. */
+  findEnded(branch: string, commits: string[]): Promise<PullRequest | undefined>;
   /** If this throws, the pull request may exist all the same. */
   create(request: NewPullRequest): Promise<PullRequest>;
   update(number: number, changes: { body: string; base?: string }): Promise<PullRequest>;

@@ -2,10 +2,22 @@ import * as z from "zod";
 import { HttpUrl } from "../../proto/network.js";
 import type { Link } from "../remotes/link.js";
 import { ForgeApi } from "./api.js";
-import { STATUS_NAME, type CommitStatus, type Forge, type NewPullRequest, type PullRequest } from "./forge.js";
+import {
+  RECENT_PAGES,
+  STATUS_NAME,
+  type CommitStatus,
+  type Forge,
+  type NewPullRequest,
+  type PullRequest,
+} from "./forge.js";
 
 /** The repository is null once a fork is deleted. */
-const Side = z.object({ ref: z.string(), repo: z.object({ id: z.int() }).nullish() });
+const Side = z.object({
+  ref: z.string(),
+  label: z.string().nullish(),
+  sha: z.string().optional(),
+  repo: z.object({ id: z.int() }).nullish(),
+});
 
 const Pull = z.object({
   number: z.int(),
@@ -46,6 +58,18 @@ export class GitHub implements Forge {
     return found && convert(found);
   }
 
+  async findEnded(branch: string, commits: string[]): Promise<PullRequest | undefined> {
+    const found = await this.api.find(
+      "/pulls",
+      { state: "closed", ...this.listQuery(branch) },
+      Pull,
+      // Once a branch is deleted, Gitea keeps its name only in the label.
+      ({ head }) => [head.ref, head.label].includes(branch) && commits.includes(head.sha ?? ""),
+      RECENT_PAGES,
+    );
+    return found && convert(found);
+  }
+
   async create({ branch, ...request }: NewPullRequest): Promise<PullRequest> {
     return convert(await this.api.call("POST", "/pulls", Pull, { head: branch, ...request }));
   }
@@ -64,6 +88,13 @@ export class GitHub implements Forge {
   }
 }
 
-function convert({ number, html_url, state, merged_at, base, body }: z.infer<typeof Pull>): PullRequest {
-  return { number, url: html_url, state: merged_at ? "merged" : state, base: base.ref, body: body ?? "" };
+function convert({ number, html_url, state, merged_at, head, base, body }: z.infer<typeof Pull>): PullRequest {
+  return {
+    number,
+    url: html_url,
+    state: merged_at ? "merged" : state,
+    base: base.ref,
+    commit: head.sha,
+    body: body ?? "",
+  };
 }

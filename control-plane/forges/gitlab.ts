@@ -2,13 +2,21 @@ import * as z from "zod";
 import { HttpUrl } from "../../proto/network.js";
 import type { Link } from "../remotes/link.js";
 import { ForgeApi } from "./api.js";
-import { STATUS_NAME, type CommitStatus, type Forge, type NewPullRequest, type PullRequest } from "./forge.js";
+import {
+  RECENT_PAGES,
+  STATUS_NAME,
+  type CommitStatus,
+  type Forge,
+  type NewPullRequest,
+  type PullRequest,
+} from "./forge.js";
 
 const MergeRequest = z.object({
   iid: z.int(),
   web_url: HttpUrl,
   state: z.enum(["opened", "closed", "locked", "merged"]),
   description: z.string().nullish(),
+  sha: z.string().nullish(),
   source_branch: z.string(),
   target_branch: z.string(),
   source_project_id: z.int().nullable(),
@@ -43,6 +51,17 @@ export class GitLab implements Forge {
     return found && convert(found);
   }
 
+  async findEnded(branch: string, commits: string[]): Promise<PullRequest | undefined> {
+    const found = await this.api.find(
+      "/merge_requests",
+      { state: "all", source_branch: branch, per_page: "100" },
+      MergeRequest,
+      ({ state, sha }) => state !== "opened" && commits.includes(sha ?? ""),
+      RECENT_PAGES,
+    );
+    return found && convert(found);
+  }
+
   async create({ branch, base, title, body, draft }: NewPullRequest): Promise<PullRequest> {
     const request = { source_branch: branch, target_branch: base, title: draft ? `Draft: ${title}` : title };
     return convert(await this.api.call("POST", "/merge_requests", MergeRequest, { ...request, description: body }));
@@ -62,6 +81,13 @@ export class GitLab implements Forge {
   }
 }
 
-function convert({ iid, web_url, state, target_branch, description }: z.infer<typeof MergeRequest>): PullRequest {
-  return { number: iid, url: web_url, state: STATES[state], base: target_branch, body: description ?? "" };
+function convert({ iid, web_url, state, target_branch, sha, description }: z.infer<typeof MergeRequest>): PullRequest {
+  return {
+    number: iid,
+    url: web_url,
+    state: STATES[state],
+    base: target_branch,
+    commit: sha ?? undefined,
+    body: description ?? "",
+  };
 }

@@ -87,6 +87,8 @@ export class Link {
     return {
       [`protocol.${url.protocol.slice(0, -1)}.allow`]: "always",
       "core.sshCommand": host.ssh_config ? `${SSH} -F ${quote(host.ssh_config)}` : SSH,
+      // As our other requests do. Some proxies refuse without saying which method they want.
+      "http.proxyAuthMethod": "basic",
       ...(isHttp(url) && this.outbound.gitSettings(url)),
       ...(authorization && { [`http.${url.origin}/.extraHeader`]: `Authorization: ${authorization}` }),
     };

@@ -69,7 +69,7 @@ async function resolveRef(
   typed: string,
 ): Promise<{ ref: string; commit: string }> {
   const bare = branches.has(typed) ? typed : typed.replace(/^(origin|refs\/heads)\//, "");
-  const ref = bare.replace(/^HEAD(?=$|[~^])/, () => defaultBranch);
+  const ref = bare.replace(/^(HEAD|@)(?=$|[~^])/, () => defaultBranch);
   const commit = await mirror.resolve(branches.has(ref) ? `refs/heads/${ref}` : ref);
   // The mirror also holds commits that the remote has dropped, or never took.
   if (commit && (branches.has(ref) || (await mirror.refsHolding(commit)).length > 0)) return { ref, commit };

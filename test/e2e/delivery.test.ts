@@ -38,7 +38,10 @@ test("a task with no checkout becomes one pull request, which survives a bad tok
     code: 2,
     message: expect.stringContaining("Protected branch"),
   });
-  expect(await push("--branch", "main")).toMatchObject({ code: 2, message: expect.stringContaining("default branch") });
+  expect(await push("--pr", "--branch", "main")).toMatchObject({
+    code: 2,
+    message: expect.stringContaining("default branch"),
+  });
   expect(app.branches()).toEqual(["main"]);
 
   const branch = `countersign/${task.id}`;

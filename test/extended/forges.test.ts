@@ -109,6 +109,15 @@ describe.each(Object.keys(forges))("%s", (name) => {
     expect(project.tip("main^{tree}")).toBe(await approvedTree(cs, task));
   });
 
+  test("a pull request that was merged before Countersign learnt of it is not opened again", async () => {
+    task = await approvedOn(cs, name, "echo unseen >unseen.txt");
+    ({ branch } = succeeded(await push(task)).push);
+    const { number } = await forge.openPull(path, { branch });
+    await forge.mergePull(path, number);
+    expect(succeeded(await push(task, "--pr")).push.pull_request.number).toBe(number);
+    expect(project.branches()).not.toContain(branch);
+  });
+
   if (forge === gitea) return;
 
   test("a short rate limit is waited out, and a long one, a missing scope and an outage are reported", async () => {

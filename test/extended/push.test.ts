@@ -153,6 +153,8 @@ test("team replicas share only PostgreSQL and a key, and push a task once betwee
   await team.sql("UPDATE task SET document = $1", [document]);
   expect(project.branches()).toEqual(["main"]);
 
+  // As a replica that died in mid-push leaves it.
+  await team.sql("INSERT INTO push_lock VALUES ($1, 'another replica', now() + interval '2 seconds')", [task.id]);
   const there = await startReplica(`${newKey},${oldKey}`);
   const before = forge.requests.length;
   const results = await Promise.all([push(), push(there), push(), push(there)]);

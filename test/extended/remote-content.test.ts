@@ -1,12 +1,14 @@
 // Submodules and LFS files of a registered repository, and where its token may go while they are fetched.
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
 import { git, writeFiles } from "../../scripts/lib/installation.mjs";
-import { FILES, register, runOn, withToken } from "../support/delivery.js";
-import { Embedded } from "../support/deployments.js";
+import { approvedOn, FILES, register, runOn, succeeded, withToken } from "../support/delivery.js";
+import { Embedded, SCRIPT_ROUTE } from "../support/deployments.js";
+import { scratchFolder } from "../support/files.js";
 import { GitHubMock } from "../support/forge-mocks.js";
 import { GitServer, json, LFS_ATTRIBUTES, TOKEN } from "../support/git-server.js";
+import { privateCa, startProxy } from "../support/registry.js";
 
 const forge = new GitHubMock();
 /** A listed git host, a listed LFS store, and a host that is neither. All three are public. */
@@ -200,4 +202,32 @@ test("a tag, an earlier commit and a renamed default branch are found, and a com
   git(project.bare, "branch", "--delete", "--force", "topic");
   git(project.bare, "branch", "--move", "main", "topic/trunk");
   expect([await base(undefined), await base(dropped)]).toEqual([second, "needs_context"]);
+});
+
+test("git, LFS and the API all go through the proxy, and trust the private CA", async () => {
+  const tls = privateCa(scratchFolder(), "forge.invalid");
+  const secure = await new GitHubMock().start({ tls, host: "forge.invalid" });
+  const proxy = await startProxy({ "forge.invalid:443": `127.0.0.1:${secure.port}` });
+  const config = { forges: { hosts: [{ url: secure.url, kind: "github" }] }, network: { proxy: proxy.url } };
+  const behind = await Embedded.start({ config });
+  onTestFinished(() => behind.remove().then(proxy.close).then(secure.stop.bind(secure)));
+  const project = secure.create("acme/app", {
+    ...FILES,
+    ".gitattributes": LFS_ATTRIBUTES,
+    "a.bin": secure.lfs("data\n"),
+  });
+  const add = () => withToken(behind, ["repo", "add", project.url], TOKEN);
+  const untrusted = await add();
+  expect(untrusted).toMatchObject({ code: 3, message: expect.stringContaining("network.ca_file") });
+  expect(untrusted.message).not.toContain("proxy-password");
+
+  behind.server.configure({
+    ...config,
+    network: { proxy: proxy.url, ca_file: tls.file },
+    routes: { script: SCRIPT_ROUTE },
+  });
+  succeeded(await add());
+  // Git sends a pack of this size in chunks.
+  const task = await approvedOn(behind, "app", "grep -qx data a.bin; head -c 2000000 /dev/urandom >large.dat");
+  expect(succeeded(await behind.json(["push", task.id, "--pr"])).push).toMatchObject({ commit_status: "success" });
 });

@@ -28,6 +28,7 @@ abstract class ForgeMock extends GitServer {
 
   editPull(project, number, changes) {
     const pull = this.allPulls.find((each) => each.project === project && each.number === number);
+    if (pull.state === "open") pull.commit = git(this.bare(project), "rev-parse", pull.branch);
     return Object.assign(pull, JSON.parse(JSON.stringify(changes)));
   }
 
@@ -112,8 +113,12 @@ export class GitHubMock extends ForgeMock {
     if (path === "/pulls" && method === "GET") {
       // A filter with no owner is ignored. A fork can have the same owner.
       const [, head] = url.searchParams.get("head")?.split(":") ?? [];
-      const open = this.find(project, ({ state, branch }) => state === "open" && (!head || branch === head));
-      return this.page(request, open.map(this.view));
+      const wantsOpen = url.searchParams.get("state") !== "closed";
+      const listed = this.find(
+        project,
+        ({ state, branch }) => (state === "open") === wantsOpen && (!head || branch === head),
+      );
+      return this.page(request, listed.map(this.view));
     }
     if (path === "/pulls" && method === "POST") {
       const { head: branch, base, title, draft } = body;
@@ -130,7 +135,7 @@ export class GitHubMock extends ForgeMock {
     return json(404, { message: "Not Found", status: "404" });
   }
 
-  private view = ({ project, number, state, title, body, branch, base, fork }) => ({
+  private view = ({ project, number, state, title, body, branch, base, fork, commit }) => ({
     id: 1000 + number,
     number,
     html_url: `${this.url}/${project}/pull/${number}`,
@@ -138,7 +143,7 @@ export class GitHubMock extends ForgeMock {
     merged_at: state === "merged" ? "2026-01-01T00:00:00Z" : null,
     title,
     body,
-    head: { ref: branch, repo: { id: fork ? 2 : 1 } },
+    head: { ref: branch, sha: commit, repo: { id: fork ? 2 : 1 } },
     base: { ref: base, repo: { id: 1 } },
   });
 }
@@ -215,13 +220,14 @@ export class GitLabMock extends ForgeMock {
     return json(404, { message: "404 Not found" });
   }
 
-  private view = ({ project, number, state, title, body, branch, base, fork }) => ({
+  private view = ({ project, number, state, title, body, branch, base, fork, commit }) => ({
     id: 1000 + number,
     iid: number,
     web_url: `${this.url}/${project}/-/merge_requests/${number}`,
     state: state === "open" ? "opened" : state,
     title,
     description: body,
+    sha: commit,
     source_branch: branch,
     target_branch: base,
     source_project_id: fork ? 2 : 1,

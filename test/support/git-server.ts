@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { createServer as createSecureServer } from "node:https";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -22,6 +23,7 @@ export const LFS_ATTRIBUTES = "*.bin filter=lfs diff=lfs merge=lfs -text\n";
 export class GitServer {
   folder = mkdtempSync(join(tmpdir(), "countersign-git-"));
   url: string;
+  port: number;
   /** The one that it takes. With none, everything is public. */
   token: string | undefined = TOKEN;
   requests = [];
@@ -31,7 +33,9 @@ export class GitServer {
   /** Where the batch API says that a file is. */
   lfsLink = (oid) => `${this.url}/lfs-files/${oid}`;
   private interceptors = [];
-  private server = createServer(async (incoming, response) => {
+  private server;
+
+  private handle = async (incoming, response) => {
     const { method, headers } = incoming;
     const url = new URL(incoming.url, this.url);
     const request = { method, url, headers, line: `${method} ${incoming.url}`, body: await buffer(incoming) };
@@ -42,11 +46,14 @@ export class GitServer {
     const reply = await (interceptor ? interceptor.handle(serve, request) : serve());
     if (reply) response.writeHead(reply.code, reply.headers).end(reply.body);
     else response.destroy();
-  });
+  };
 
-  async start() {
+  /** With `tls` it speaks https, under a `host` name that only a proxy can find. */
+  async start({ tls = undefined, host = undefined } = {}) {
+    this.server = tls ? createSecureServer(tls, this.handle) : createServer(this.handle);
     await once(this.server.listen(0, "127.0.0.1"), "listening");
-    this.url = `http://127.0.0.1:${this.server.address().port}`;
+    this.port = this.server.address().port;
+    this.url = tls ? `https://${host}` : `http://127.0.0.1:${this.port}`;
     return this;
   }
 
