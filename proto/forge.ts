@@ -90,6 +90,8 @@ export const Push = z.object({
   binding: Sha256,
   /** The registered repository. */
   repository: z.object({ id: z.string(), name: z.string() }).optional(),
+  /** The ref of that repository that the task stood on, if it had no checkout. */
+  ref: z.string().optional(),
   branch: z.string(),
   commit: Oid,
   pull_request: z.object({ number: z.int(), url: z.string(), base: z.string().optional() }).nullable(),

@@ -20,8 +20,9 @@ export function title(goal: string): string {
 export function commitMessage({ task, approval }: Approved): string {
   const subject = title(task.spec.goal);
   const goal = inert(task.spec.goal, SECTION_LENGTH);
+  const rest = `${goal}\n`.startsWith(`${subject}\n`) ? goal.slice(subject.length).replace(/^\n+/, "") : goal;
   // Indented, so that git takes no line of it for a trailer or for the start of a patch.
-  const body = goal === subject ? [] : [goal.replace(/^(?=.)/gm, "    ")];
+  const body = rest === "" ? [] : [rest.replace(/^(?=.)/gm, "    ")];
   const trailers = [
     `Countersign-Task: ${task.id}`,
     `Countersign-Binding: ${approval.binding}`,

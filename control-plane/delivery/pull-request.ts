@@ -18,7 +18,10 @@ export function chooseBase(
 ): string {
   const atBase = holders.filter((name) => branches.get(name) === base);
   const only = [holders, atBase].find((names) => names.length === 1)?.[0];
-  const candidates = asked === undefined ? [earlier, task.snapshot.remote?.ref, defaultBranch, only] : [asked];
+  const ref = task.snapshot.remote?.ref;
+  // The base stays as people have it, unless the task has since been refreshed onto another branch.
+  const preferred = task.push && task.push.ref !== ref ? [ref, earlier] : [earlier, ref];
+  const candidates = asked === undefined ? [...preferred, defaultBranch, only] : [asked];
   const chosen = candidates.find((name) => name !== undefined && holders.includes(name));
   if (chosen !== undefined) return chosen;
 

@@ -63,6 +63,7 @@ async function deliver(
   const done: Push = {
     binding: approval.binding,
     repository: { id: remote.id, name: remote.name },
+    ref: task.snapshot.remote?.ref,
     branch: branch.name,
     commit,
     pull_request: existing ? { number: existing.number, url: existing.url, base: existing.base } : null,

@@ -24,10 +24,11 @@ export function locate({ config, configPath }: Pick<Services, "config" | "config
   if (location) return location;
   const { protocol, host, pathname } = parsed.url;
   const root = `${protocol}//${host || pathname.replace(/\/[^/]*$/, "")}`;
+  const kinds = isHttp(parsed.url) ? "; for pull requests, the kind is github, gitlab or gitea" : "";
   const listed = hosts.map(({ url }) => url).join(", ") || "nothing";
   throw new Failure(
     "needs_context",
-    `${parsed.address} is not below any of forges.hosts, which lists ${listed}.\nNext: add { url: "${root}", kind: ${isHttp(parsed.url) ? "github, gitlab, gitea or git" : "git"} } to forges.hosts in ${configPath}`,
+    `${parsed.address} is not below any of forges.hosts, which lists ${listed}.\nNext: add { url: "${root}", kind: git } to forges.hosts in ${configPath}${kinds}`,
   );
 }
 

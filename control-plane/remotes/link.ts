@@ -110,7 +110,7 @@ export class Link {
     const { address, url } = this.location;
     const said = stderr
       .replace(
-        /^(hint:|To |error: failed to push|Please make sure|and the repository).*|^(remote|fatal|error): ?/gm,
+        /^(hint:|To |error: failed to push|Please make sure|and the repository).*|^((remote|fatal|error):[ ]*)+|! \[remote rejected\] \w+ -> /gm,
         "",
       )
       .replace(/could not read (Username|Password).*/, "HTTP 401");
@@ -119,7 +119,7 @@ export class Link {
     if (ABSENT.test(stderr)) {
       const hidden = isHttp(url) ? `, or hides it from ${this.credential ? "this token" : "those with no token"}` : "";
       const next = `check the URL${hidden && `; or ${this.remedy}`}`;
-      return new Failure("needs_context", `The server has no repository ${address}${hidden}.\nNext: ${next}`);
+      return new Failure("needs_context", `There is no repository ${address}${hidden}.\nNext: ${next}`);
     }
     const cause = Object.assign(new Error(this.quote(said)), { code: /certificate/.test(stderr) ? "CERT" : undefined });
     const message = isHttp(url) ? this.outbound.explain(url, cause) : `${address} cannot be reached: ${cause.message}`;

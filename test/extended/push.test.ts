@@ -87,6 +87,7 @@ describe("embedded", () => {
     expect(forge.pulls("acme/moving")).toMatchObject([{ base: "feature" }]);
 
     const moved = project.commit({ "later.txt": "later\n" });
+    project.git("branch", "--force", "feature", "main");
     const refreshed = await cs.json(["refresh", task.id, "--ref", "main"]);
     expect(await push(task)).toMatchObject(refused(2, /no approval/));
     await cs.approve(refreshed);
