@@ -1,0 +1,142 @@
+// What each release stored and printed, as scripts/release-fixture.mjs recorded it, opened by today's build.
+import { createHash } from "node:crypto";
+import { cpSync, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { PGlite } from "@electric-sql/pglite";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { commitAll, git, Installation, writeFiles } from "../../scripts/lib/installation.mjs";
+import { Embedded } from "../support/deployments.js";
+
+const FIXTURES = join(import.meta.dirname, "../fixtures");
+const MIGRATIONS = join(import.meta.dirname, "../../control-plane/prisma/migrations");
+const TOKEN = "cst_from_before_the_upgrade";
+
+const sha256 = (text) => createHash("sha256").update(text).digest("hex");
+const read = (...path) => readFileSync(join(...path), "utf8");
+
+function checkOut(installation, { files, commit }) {
+  const root = installation.repository(files);
+  writeFiles(root, { ".git/released-commit": commit });
+  git(root, "reset", "--hard", git(root, "hash-object", "-w", "-t", "commit", ".git/released-commit"));
+  return root;
+}
+
+/** Leaves in `home` a database that has only the release's own migrations. */
+async function restore(home, { postgres, tables, sequences }, roots) {
+  const db = await PGlite.create(join(home, "database"));
+  expect(read(home, "database/PG_VERSION").trim(), "a data folder opens only in its own major version").toBe(postgres);
+  for (const { migration_name, checksum } of tables._prisma_migrations) {
+    const sql = read(MIGRATIONS, migration_name, "migration.sql");
+    expect(sha256(sql), `${migration_name} is released, and must not change`).toBe(checksum);
+    await db.exec(sql);
+  }
+  await db.exec(`
+    CREATE TABLE _prisma_migrations (
+      id varchar(36) PRIMARY KEY, checksum varchar(64) NOT NULL, finished_at timestamptz,
+      migration_name varchar(255) NOT NULL, logs text, rolled_back_at timestamptz,
+      started_at timestamptz NOT NULL DEFAULT now(), applied_steps_count integer NOT NULL DEFAULT 0);
+    -- Foreign keys are off, so that tables load in any order.
+    SET session_replication_role = replica`);
+  for (const [name, rows] of Object.entries(tables)) {
+    await db.query(`INSERT INTO "${name}" SELECT * FROM json_populate_recordset(NULL::"${name}", $1)`, [rows]);
+  }
+  for (const { name, value } of sequences) await db.query("SELECT setval($1, $2)", [name, value]);
+  // The two things that the fixture leaves out, hashed as the release hashed them.
+  for (const [name, root] of Object.entries(roots)) {
+    await db.query("UPDATE repository SET key = $1 WHERE key = $2", [
+      sha256(`${hostname()}\0${root}/.git`),
+      `/${name}`,
+    ]);
+  }
+  await db.query("UPDATE token SET sha256 = $1 WHERE principal_id IN (SELECT id FROM principal WHERE admin)", [
+    sha256(TOKEN),
+  ]);
+  await db.close();
+}
+
+describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("release-")))("the store of %s", (release) => {
+  const store = JSON.parse(read(FIXTURES, release, "store.json"));
+  const printed = JSON.parse(read(FIXTURES, release, "printed.json"));
+  const old = Object.fromEntries(Object.keys(printed).map((name) => [name, printed[name].show]));
+  const cs = new Embedded();
+  const roots: Record<string, string> = {};
+  const diff = async ({ id }) => (await cs.caller.cli(["diff", id])).stdout;
+  const anotherCheckout = () => checkOut(cs.caller, store.repositories[0]);
+
+  beforeAll(async () => {
+    cs.caller = cs.server = cs.runner = new Installation({ config: store.config });
+    for (const repository of store.repositories) roots[repository.name] = checkOut(cs.caller, repository);
+    await restore(cs.server.home, store, roots);
+    cpSync(join(FIXTURES, release, "packs"), join(cs.server.home, "packs"), { recursive: true });
+    writeFiles(cs.server.home, { token: TOKEN });
+    await cs.startServer();
+  });
+  afterAll(() => cs.remove());
+
+  test.each(Object.keys(old).filter((name) => ["waiting", "ended"].includes(old[name].state)))(
+    "prints all that it printed for the task '%s'",
+    async (name) => {
+      const { code, show, ...texts } = printed[name];
+      const [shown, diff, binary, logs] = await Promise.all(
+        [["show", "--json"], ["diff"], ["diff", "--binary"], ["logs"]].map((args) => cs.caller.cli([...args, show.id])),
+      );
+      expect(JSON.parse(shown.stdout)).toMatchObject(show);
+      expect(shown.code).toBe(code);
+      expect({ diff: diff.stdout, binary_diff: binary.stdout, logs: logs.stdout }).toEqual(texts);
+    },
+  );
+
+  test("takes the old token, and lists every task", async () => {
+    const { tasks } = await (await cs.api("/tasks", { token: TOKEN })).json();
+    const ids = (list) => list.map(({ id }) => id).sort();
+    expect(ids(tasks)).toEqual(ids(Object.values(old)));
+  });
+
+  test("finishes the task that was running and the one that was queued", async () => {
+    const names = ["interrupted", "queued"];
+    const tasks = await cs.release(Promise.all(names.map((name) => cs.json(["wait", old[name].id]))));
+    for (const [index, name] of names.entries()) {
+      expect(tasks[index]).toMatchObject({ code: 0, waiting_for: "approval", attempt: 1 });
+      expect(await diff(old[name])).toContain(`+${name}\n`);
+    }
+  });
+
+  test("approves the old binding", async () => {
+    const root = anotherCheckout();
+    await cs.land(old.waiting, root);
+    expect(read(root, "a.txt")).toBe("one\nwaiting\n");
+  });
+
+  test("applies on the old approval", async () => {
+    const root = anotherCheckout();
+    expect(await cs.json(["apply", old.approved.id], root)).toMatchObject({ code: 0, applied: true });
+    expect(readdirSync(root).sort()).toEqual([".git", "a.txt", "b.bin", "café.sh", "link"]);
+    expect(read(root, "a.txt")).toBe("one\ntwo\n");
+    expect([...readFileSync(join(root, "b.bin"))]).toEqual([0, 255]);
+    expect(lstatSync(join(root, "café.sh")).mode & 0o100).toBeTruthy();
+    expect(readlinkSync(join(root, "link"))).toBe("a.txt");
+  });
+
+  test("revises a failed task from its last delta", async () => {
+    const task = await cs.json(["revise", old.failed.id, "-m", "RUN:echo green >>a.txt"]);
+    expect(task).toMatchObject({ code: 0, waiting_for: "approval" });
+    expect(await diff(task)).toContain("+red\n+red\n+red\n+green\n");
+  });
+
+  test("refreshes a task, which keeps its own gate and takes the repository's new one", async () => {
+    writeFiles(roots.policy, { ".countersign.yaml": "gates: [test -s a.txt]\n" });
+    const task = await cs.json(["refresh", old.policy.id], commitAll(roots.policy));
+    expect(task, task.message).toMatchObject({ code: 0, waiting_for: "approval", patch_changed: false });
+    expect(task.gates.map(({ argv }) => argv.join(" "))).toEqual(["test -s a.txt", "test -f own.txt"]);
+    expect(await diff(task)).toBe(printed.policy.diff);
+  });
+
+  test("keeps the ledger's chain whole, and adds to it", async () => {
+    const stored = store.tables.ledger_entry.map(({ document, hash }) => ({ ...JSON.parse(document), hash }));
+    const { entries } = await (await cs.api("/ledger")).json();
+    expect(entries.slice(0, stored.length)).toMatchObject(stored.sort((a, b) => a.seq - b.seq));
+    expect(entries.length).toBeGreaterThan(stored.length);
+    expect(await cs.json(["admin", "ledger", "check"])).toMatchObject({ code: 0, broken_at: null });
+  });
+});
