@@ -23,7 +23,10 @@ export function readUserSettings({ embedded }: { embedded: boolean }): UserSetti
     return names.map(variable).find(Boolean);
   };
   const expand = (text: string): string =>
-    text.replace(/\$\{(\w+)\??\}/g, (_, name: string) => keys.add(name) && (variable(name) ?? ""));
+    text.replace(/\$\{(\w+)\??\}/g, (_, name: string) => {
+      keys.add(name);
+      return variable(name) ?? "";
+    });
   const file = npmrcPath();
   const entries =
     embedded && existsSync(file) ? Object.entries(parse(readFileSync(file, "utf8").replace(/^\ufeff/, ""))) : [];

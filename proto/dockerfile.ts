@@ -1,4 +1,6 @@
 import { Copy, DockerfileParser, From, JSONInstruction } from "dockerfile-ast";
+import * as z from "zod";
+import { parseJson } from "./client.js";
 import { Failure } from "./status.js";
 
 export interface Dockerfile {
@@ -43,11 +45,10 @@ export function readDockerfile(name: string, text: string): Dockerfile {
       useImage(expand(from));
       continue;
     }
-    const quoted = instruction.getJSONStrings().map((word) => word.getValue().slice(1, -1));
-    const sources = (quoted.length > 0 ? quoted : instruction.getArguments().map((word) => word.getValue())).slice(
-      0,
-      -1,
-    );
+    // The parser loses the spaces inside a JSON string.
+    const json = /\[.*\]\s*$/s.exec(instruction.getTextContent().replace(/\\\r?\n/g, ""))?.[0] ?? "";
+    const words = z.array(z.string()).safeParse(parseJson(json)).data;
+    const sources = (words ?? instruction.getArguments().map((word) => word.getValue())).slice(0, -1);
     if (keyword === "ADD" && sources.some((source) => /[:$\\"']/.test(source))) {
       throw refuse("ADD could download past the allowlist. Use COPY for a file, and RUN with curl for a URL");
     }

@@ -56,8 +56,9 @@ export async function invoke(host: Host, lease: Lease): Promise<InvocationResult
       const [manifest, workerImage] = await Promise.all([lease.manifest(), host.image.ensure(note)]);
       const { environment, update } = manifest;
       const environments = new Environments(host.engine, host.cache, workerImage, { manifest, lease });
-      if (manifest.kind === "setup")
+      if (manifest.kind === "setup") {
         return environment && update ? { image: await environments.lock(environment, update) } : {};
+      }
       const image = await environments.ensure(update ?? environment?.update);
       result.image = image;
       if (manifest.kind === "verifier") return runVerifier(host, { manifest, lease }, image, environments);

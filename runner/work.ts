@@ -64,11 +64,12 @@ async function runAgent(sandbox: Sandbox, manifest: WorkerManifest, lease: Lease
   const deadline = stopAfter(route.timeout_seconds * 1000, new Stop("timeout"));
   const idle = stopAfter(route.idle_timeout_seconds * 1000, new Stop("idle_timeout"));
   const timers = { deadline, idle, grace: undefined as NodeJS.Timeout | undefined };
-  if (route.provider)
+  if (route.provider) {
     sandbox.serve(
       "/model",
       relayModelCalls(lease, () => idle.refresh()),
     );
+  }
 
   let exitCode: number | null = null;
   try {

@@ -29,8 +29,9 @@ export class Files {
   async text(path: string, most = MAX_TEXT_BYTES): Promise<string | undefined> {
     const entry = await this.file(path);
     const bytes = entry && (await this.objects.head(entry.oid, most + 1));
-    if (bytes && bytes.length > MAX_TEXT_BYTES)
+    if (bytes && bytes.length > MAX_TEXT_BYTES) {
       throw new Failure("needs_context", `${path} is over the limit of 8 MB.`);
+    }
     // Windows PowerShell writes `pip freeze` as UTF-16.
     return bytes && new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf-16le" : "utf-8").decode(bytes);
   }

@@ -32,8 +32,9 @@ export async function planEnvironment(
   await inputs.copy(files, [...(await files.match(others)), ...locks]);
   for (const { manifests } of projects) await inputs.write(manifests);
   for (const pattern of setup?.inputs ?? []) {
-    if ((await files.match([pattern])).length === 0)
+    if ((await files.match([pattern])).length === 0) {
       notes.push(`${POLICY_FILE}: no file matches the input ${pattern}.`);
+    }
   }
 
   const custom = policy.image && (await planImage(store, new Files(store.objects, trees.policy), policy.image));

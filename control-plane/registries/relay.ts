@@ -85,9 +85,9 @@ export async function relayToRegistry(
       : `. If it needs a token, give one under setup.registries in ${configPath}.`;
     refuse(403, "denied", answered + cause);
   } else if (code >= 500 || code === 429) refuse(code, "unreachable", `${answered}.`);
-  else if (secret && String(headers.location).includes(secret))
+  else if (secret && String(headers.location).includes(secret)) {
     refuse(403, "denied", `${answered}, with the token in its address.`);
-  else response.writeHead(code, headers.location ? { location: headers.location } : {}).end();
+  } else response.writeHead(code, headers.location ? { location: headers.location } : {}).end();
 }
 
 function only(names: RegExp, headers: IncomingHttpHeaders): OutgoingHttpHeaders {

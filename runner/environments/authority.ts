@@ -5,7 +5,9 @@ import * as x509 from "@peculiar/x509";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const DAY_MS = 24 * 3600_000;
-const crypto = webcrypto as Parameters<typeof x509.X509CertificateGenerator.create>[1];
+const MAX_HOSTS = 1000;
+
+let authority: Promise<Authority> | undefined;
 
 /**
  * Lets the runner answer set-up's HTTPS requests, so that it can tell a read from a write and a token can be added
@@ -19,15 +21,20 @@ export class Authority {
     private readonly certificate: x509.X509Certificate,
   ) {}
 
-  static async create(): Promise<Authority> {
+  /** One for the process, since a new certificate would keep a Dockerfile's build from reusing its layers. */
+  static shared(): Promise<Authority> {
+    return (authority ??= Authority.create());
+  }
+
+  private static async create(): Promise<Authority> {
     const keys = await webcrypto.subtle.generateKey(ALGORITHM, false, ["sign", "verify"]);
     const extensions = [
       new x509.BasicConstraintsExtension(true, 0, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),
-      await x509.SubjectKeyIdentifierExtension.create(keys.publicKey, false, crypto),
+      await x509.SubjectKeyIdentifierExtension.create(keys.publicKey, false),
     ];
     const fields = { ...validity(), name: "CN=Countersign set-up", keys, signingAlgorithm: ALGORITHM, extensions };
-    return new Authority(keys, await x509.X509CertificateGenerator.createSelfSigned(fields, crypto));
+    return new Authority(keys, await x509.X509CertificateGenerator.createSelfSigned(fields));
   }
 
   get pem(): string {
@@ -35,6 +42,7 @@ export class Authority {
   }
 
   contextFor(hostname: string): Promise<SecureContext> {
+    if (this.contexts.size > MAX_HOSTS) this.contexts.clear();
     const context = this.contexts.get(hostname) ?? this.issue(hostname.replace(/^\[|\]$/g, ""));
     this.contexts.set(hostname, context);
     return context;
@@ -45,20 +53,17 @@ export class Authority {
     const extensions = [
       new x509.SubjectAlternativeNameExtension([{ type: isIP(name) ? "ip" : "dns", value: name }]),
       new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-      await x509.AuthorityKeyIdentifierExtension.create(this.keys.publicKey, false, crypto),
+      await x509.AuthorityKeyIdentifierExtension.create(this.keys.publicKey, false),
     ];
-    const issued = await x509.X509CertificateGenerator.create(
-      {
-        ...validity(),
-        subject: "CN=Countersign registry proxy",
-        issuer: this.certificate.subject,
-        publicKey,
-        signingKey: this.keys.privateKey,
-        signingAlgorithm: ALGORITHM,
-        extensions,
-      },
-      crypto,
-    );
+    const issued = await x509.X509CertificateGenerator.create({
+      ...validity(),
+      subject: "CN=Countersign registry proxy",
+      issuer: this.certificate.subject,
+      publicKey,
+      signingKey: this.keys.privateKey,
+      signingAlgorithm: ALGORITHM,
+      extensions,
+    });
     const key = KeyObject.from(privateKey).export({ type: "pkcs8", format: "pem" });
     return createSecureContext({ key, cert: issued.toString("pem") });
   }
@@ -66,5 +71,5 @@ export class Authority {
 
 /** A remote engine's clock may differ from ours. */
 function validity(): { notBefore: Date; notAfter: Date } {
-  return { notBefore: new Date(Date.now() - 2 * DAY_MS), notAfter: new Date(Date.now() + 3 * DAY_MS) };
+  return { notBefore: new Date(Date.now() - 2 * DAY_MS), notAfter: new Date(Date.now() + 3650 * DAY_MS) };
 }

@@ -65,7 +65,7 @@ export class Environments {
     const own =
       "name" in image
         ? { id: await obtainImage(engine.docker, image.name, manifest, lease), notes: [] }
-        : await cache.ensure(lease, worker, [manifest.snapshot.repository, image.context], async (target) => {
+        : await cache.ensure(lease, worker, image.context, async (target) => {
             lease.log.add("note", `Building ${image.dockerfile}.`);
             await using setup = await Setup.start(engine, worker.id, use);
             await buildDockerfile(engine.docker, setup, image, target, use);

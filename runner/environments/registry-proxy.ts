@@ -91,7 +91,7 @@ export class RegistryProxy {
     const { origin, hostname } = new URL(`${first[0] === 0x16 ? "https" : "http"}://${url}`);
     const plain = Duplex.from({ readable: socket, writable: socket });
     const inner = origin.startsWith("https:")
-      ? new TLSSocket(plain as never, { isServer: true, secureContext: await this.authority.contextFor(hostname) })
+      ? new TLSSocket(plain, { isServer: true, secureContext: await this.authority.contextFor(hostname) })
       : plain;
     this.origins.set(inner, origin);
     this.server.emit("connection", inner);

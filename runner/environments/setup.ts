@@ -42,7 +42,7 @@ export class Setup implements AsyncDisposable {
     { manifest, lease }: { manifest: Manifest; lease: Lease },
   ): Promise<Setup> {
     const { Authority } = await import("./authority.js");
-    const proxy = new RegistryProxy(lease, await Authority.create());
+    const proxy = new RegistryProxy(lease, await Authority.shared());
     const sandbox = await engine.start(image, manifest.limits, {}, "setup");
     sandbox.tieTo(lease.signal);
     sandbox.serve("/registry", proxy.accept);

@@ -108,8 +108,9 @@ export async function startProxy(hosts) {
   const server = http.createServer((_, response) => response.writeHead(405).end());
   server.on("connect", ({ url, headers }, socket) => {
     socket.on("error", () => {});
-    if (headers["proxy-authorization"] !== `Basic ${btoa("staff:proxy-password")}`)
+    if (headers["proxy-authorization"] !== `Basic ${btoa("staff:proxy-password")}`) {
       return socket.end("HTTP/1.1 407 No\r\n\r\n");
+    }
     if (!hosts[url]) return socket.end("HTTP/1.1 502 Unknown\r\n\r\n");
     tunnels.push(url);
     const [host, port] = hosts[url].split(":");

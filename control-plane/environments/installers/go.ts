@@ -5,8 +5,9 @@ import { addedLines, readAll, type Installer } from "./project.js";
 export const go: Installer = async (files, cwd) => {
   const at = (name: string): string => posix.join(cwd, name);
   const workspace = await files.file(at("go.work"));
-  if (!(workspace ?? (await files.file(at("go.mod")))) || (await files.file(at("vendor/modules.txt"))))
+  if (!(workspace ?? (await files.file(at("go.mod")))) || (await files.file(at("vendor/modules.txt")))) {
     return undefined;
+  }
   const modules = await files.match([at("**/go.mod")]);
   const sums = modules.map((path) => path.replace(/mod$/, "sum"));
   const manifests = await readAll(files, modules);
@@ -36,7 +37,7 @@ export const go: Installer = async (files, cwd) => {
           return module && module !== "retract" ? [`${module}@${String(version)}`] : [];
         });
         const folder = posix.relative(cwd, posix.dirname(path)) || ".";
-        return added.length > 0 ? [quote(["go", "get", "-C", folder, ...added])] : [];
+        return added.length > 0 ? [`${quote(["cd", `./${folder}`])} && ${quote(["go", "get", ...added])}`] : [];
       }),
       "go mod download",
     ],

@@ -1,0 +1,125 @@
+// Real npm, pnpm and yarn, and real projects, with packages from the registry that this machine's npm uses.
+import { execFileSync } from "node:child_process";
+import { cpSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { downloadPackage } from "../../runner/environments/agent-download.js";
+import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
+import { Embedded, script } from "../support/deployments.js";
+import { NPM_REGISTRY } from "../support/distribution.js";
+import { read, scratchFolder } from "../support/files.js";
+
+const SLOW = 600_000;
+
+let cs;
+beforeAll(async () => {
+  cs = await Embedded.start({ config: { setup: { registries: { npm: NPM_REGISTRY } } } });
+});
+afterAll(() => cs.remove());
+
+const json = (value) => `${JSON.stringify(value, null, 2)}\n`;
+
+test.each([
+  { name: "npm", lock: "package-lock.json", own: "*", make: "npm install --package-lock-only" },
+  { name: "pnpm", lock: "pnpm-lock.yaml", own: "workspace:*", make: "npx --yes pnpm@10 install --lockfile-only" },
+  { name: "yarn", lock: "yarn.lock", own: "*", make: `npx --yes yarn@1 install --registry ${NPM_REGISTRY}` },
+  { name: "yarn", lock: "yarn.lock", own: "workspace:*", make: "npx --yes @yarnpkg/cli-dist@4 install --no-immutable" },
+])(
+  "a monorepo locked by `$make` runs from a subfolder, and takes a dependency",
+  { timeout: SLOW },
+  async ({ name, lock, own, make }) => {
+    const repo = cs.repository({
+      ".gitignore": "node_modules\n.pnp.*\n.yarn\n",
+      ".yarnrc.yml": `npmRegistryServer: ${NPM_REGISTRY}\n`,
+      "package.json": json({ name: "root", private: true, workspaces: ["packages/*"] }),
+      ...(name === "pnpm" && { "pnpm-workspace.yaml": "packages: [packages/*]\n" }),
+      "packages/lib/package.json": json({ name: "lib", version: "1.0.0", dependencies: { "is-number": "7.0.0" } }),
+      "packages/lib/index.js": 'exports.old = require("is-number");\n',
+      "packages/app/package.json": json({
+        name: "app",
+        version: "1.0.0",
+        scripts: { test: "node test.js" },
+        dependencies: { lib: own },
+      }),
+      "packages/app/test.js": 'require("assert").equal(require("lib").added("1s"), 1000);\n',
+    });
+    const { NODE_EXTRA_CA_CERTS } = process.env;
+    execFileSync("sh", ["-c", make], {
+      cwd: repo,
+      env: { ...cs.caller.env, NODE_EXTRA_CA_CERTS, npm_config_registry: NPM_REGISTRY },
+      stdio: "pipe",
+    });
+    commitAll(repo);
+
+    const work = `
+    cd packages/lib
+    sed -i 's/"is-number"/"ms": "2.1.3", &/' package.json
+    echo 'exports.added = require("ms");' >>index.js`;
+    const task = await cs.run(join(repo, "packages/app"), work, "--allow", "../lib", "--gate", `${name} test`);
+    expect(task, task.message).toMatchObject({
+      attempt: 1,
+      notes: [expect.stringContaining(`Detected ${name} from ${lock}`)],
+    });
+    await cs.land(task, repo);
+    expect(git(repo, "diff", "--numstat", lock)).toMatch(/^\d{1,2}\t[01]\t/);
+    expect(git(repo, "diff", lock)).toContain("2.1.3");
+  },
+);
+
+test.each([
+  {
+    spec: "fastq@1.17.1",
+    integrity: "sha512-sRVD3lWVIXWg6By68ZN7vho9a1pQcN/WBFaAAsDDFzlJjvoGx0P8z7V1t72grFJfJhu3YPZBuu25f7Kaw2jN1w==",
+    gate: "npm run unit",
+    bug: { file: "queue.js", right: "counter++", wrong: "counter--" },
+    passed: /# pass +\d{3}/,
+  },
+  {
+    spec: "light-my-request@6.6.0",
+    integrity: "sha512-CHYbu8RtboSIoVsHZ6Ye4cj4Aw/yg2oAFimlF7mNvfDV192LR7nDiKtSIfCuLT7KokPSTn/9kfVLm5OGN0A28A==",
+    gate: "npm run test:unit",
+    bug: { file: "lib/request.js", right: "lightMyRequest", wrong: "heavyRequest" },
+    passed: /pass \d{3}/,
+  },
+])(
+  "a task lands on $spec, gated by its own tests",
+  { timeout: SLOW },
+  async ({ spec, integrity, gate, bug, passed }) => {
+    const folder = scratchFolder();
+    execFileSync("tar", ["-xzf", await downloadPackage(spec, integrity, join(folder, "download")), "-C", folder]);
+    const repo = join(folder, "package");
+    const original = read(repo, bug.file);
+    writeFiles(repo, {
+      [bug.file]: original.replace(bug.right, bug.wrong),
+      // A published package has no lock file, so a date holds its dependencies still.
+      ".countersign.yaml": `setup: npm install --before 2026-06-01\ngates: [${gate}]\nprotect: [test]\n`,
+    });
+    commitAll(repo);
+    const task = await cs.json(
+      ["run", script(`if ${gate} >/dev/null; then exit 1; fi; sed -i 's/${bug.wrong}/${bug.right}/' ${bug.file}`)],
+      repo,
+    );
+    expect(task, task.message).toMatchObject({
+      files: [{ path: bug.file }],
+      gates: [{ output: expect.stringMatching(passed) }],
+    });
+    await cs.land(task, repo);
+    expect(read(repo, bug.file)).toBe(original);
+  },
+);
+
+test("a task lands on Countersign itself, gated by its type check", { timeout: SLOW }, async () => {
+  const repo = scratchFolder();
+  for (const path of git(".", "ls-files", "--cached", "--others", "--exclude-standard").split("\n")) {
+    cpSync(path, join(repo, path));
+  }
+  commitAll(repo);
+  const type = "$(grep -q TS2322 /tmp/packet && echo string || echo number)";
+  const task = await cs.json(
+    ["run", script(`echo "export const NAME: ${type} = \\"countersign\\";" >proto/name.ts`)],
+    repo,
+  );
+  expect(task, task.message).toMatchObject({ attempt: 2, gates: [{ outcome: "passed" }, { argv: ["npx", "tsc"] }] });
+  await cs.land(task, repo);
+  expect(read(repo, "proto/name.ts")).toContain("NAME: string");
+});

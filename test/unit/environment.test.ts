@@ -1,0 +1,321 @@
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { readUserSettings } from "../../cli/user-settings.js";
+import { planEnvironment } from "../../control-plane/environments/plan.js";
+import { assessUpdate, touchesInputs } from "../../control-plane/environments/update.js";
+import { withoutByProducts } from "../../control-plane/evidence/by-products.js";
+import { destinationOf } from "../../control-plane/registries/allowlist.js";
+import { readConventions } from "../../control-plane/repos/conventions.js";
+import { BareRepository } from "../../git/bare.js";
+import { readDockerfile } from "../../proto/dockerfile.js";
+import { parseBytes } from "../../proto/document.js";
+import { describeGate, GateInput } from "../../proto/gate.js";
+import { PolicyFile } from "../../proto/policy.js";
+import { SetupConfig } from "../../proto/registries.js";
+import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
+import { scratchFolder } from "../support/files.js";
+
+const json = JSON.stringify;
+const NPM = { "package.json": json({ dependencies: { a: "1" } }), "package-lock.json": "{}" };
+
+/** Plans an environment for the `files`, as a task with these `gates` would get it. */
+async function planned(files, ...gates) {
+  const root = scratchFolder();
+  const commit = (more) => {
+    writeFiles(root, more);
+    return git(commitAll(root), "rev-parse", "HEAD^{tree}");
+  };
+  const tree = commit(files);
+  const bare = BareRepository.open(join(root, ".git"));
+  const objects = bare.objects();
+  onTestFinished(() => objects[Symbol.dispose]());
+  const store = { objects, repositories: { knownTrees: async () => [], addDelta: (_, pack) => bare.addPack([pack]) } };
+  const { policy } = await readConventions(objects, { tree, policy_tree: tree });
+  const trees = { source: tree, policy: tree };
+  const { environment, notes } = await planEnvironment(
+    store,
+    trees,
+    policy,
+    gates.map((gate) => GateInput.parse(gate)),
+  );
+  return {
+    environment,
+    notes,
+    steps: environment?.steps.map(describeGate) ?? [],
+    list: (oid = environment.inputs) => git(root, "ls-tree", "-r", "--name-only", oid).split("\n"),
+    show: (oid, path) => git(root, "show", `${oid}:${path}`),
+    commit,
+    objects,
+    tree,
+    async after(edits) {
+      const proposal = { snapshot: tree, result: commit(edits), changed: Object.keys(edits), locked: false };
+      expect(touchesInputs(environment, proposal.changed)).toBe(true);
+      return assessUpdate(store, environment, policy, proposal);
+    },
+  };
+}
+
+describe("detection", () => {
+  test.each([
+    [NPM, /^npm ci$/],
+    [{ ...NPM, "pnpm-lock.yaml": "lockfileVersion: '6.0'" }, /pnpm@8\npnpm install --frozen-lockfile$/],
+    [
+      {
+        ...NPM,
+        "package.json": json({ packageManager: "yarn@3.6.1+sha1.0" }),
+        "pnpm-lock.yaml": "",
+        "yarn.lock": "__metadata:",
+      },
+      /cli-dist@3.6.1\nyarn install --immutable$/,
+    ],
+    [
+      { "requirements.txt": "", "requirements-dev.txt": "", "requirements-docs.txt": "" },
+      /install -r requirements.txt -r requirements-dev.txt\n/,
+    ],
+    [{ "uv.lock": "", "pyproject.toml": "", "requirements.txt": "" }, /\nuv sync --frozen/],
+    [{ "go.mod": "require x v1.0.0" }, /^go mod download$/],
+    [{ "go.mod": "require x v1.0.0", "vendor/modules.txt": "" }, /^$/],
+    [
+      {
+        "web/package.json": "{}",
+        "web/package-lock.json": "",
+        "api/Cargo.lock": "",
+        "api/Cargo.toml": "",
+        "docs/requirements.txt": "",
+      },
+      /^cargo fetch --locked \(in api\)\nnpm ci \(in web\)$/,
+    ],
+    [{ ...NPM, "test/fixtures/x/package.json": "{}", "test/fixtures/x/yarn.lock": "" }, /^npm ci$/],
+    [{ ...NPM, ".countersign.yaml": "setup: false" }, /^$/],
+    [{ ...NPM, ".countersign.yaml": "setup: []" }, /^$/],
+  ])("%j", async (files, steps) => {
+    expect((await planned(files)).steps.join("\n")).toMatch(steps);
+  });
+
+  test("a gate's folder is looked in too, and a package.json with no lock file is only mentioned", async () => {
+    const files = { "package.json": NPM["package.json"], "a/b/package.json": "{}", "a/b/package-lock.json": "" };
+    const { steps, notes } = await planned(files, "cd a/b && npm test");
+    expect(steps).toEqual(["npm ci (in a/b)"]);
+    expect(notes).toEqual([
+      expect.stringContaining("package.json has no lock file"),
+      expect.stringContaining("Detected npm"),
+    ]);
+  });
+
+  test("set-up sees manifests, settings and the files that its commands name, and nothing else", async () => {
+    const { list } = await planned({
+      ...NPM,
+      "package.json": json({ workspaces: ["packages/*"], scripts: { gen: "node tools/gen", test: "node src/a.js" } }),
+      "packages/a/package.json": json({ bin: "cli.js" }),
+      "packages/a/cli.js": "",
+      "packages/a/index.js": "",
+      "packages/a/test/package.json": "{}",
+      ".npmrc": "",
+      "tools/gen.js": "",
+      "src/a.js": "",
+      "db/schema.sql": "",
+      ".countersign.yaml": "setup: { run: [npm ci, npm run gen], inputs: db/ }",
+    });
+    expect(list()).toEqual([
+      ".npmrc",
+      "db/schema.sql",
+      "package-lock.json",
+      "package.json",
+      "packages/a/cli.js",
+      "packages/a/package.json",
+      "tools/gen.js",
+    ]);
+  });
+
+  test("a Dockerfile's context is what it copies", async () => {
+    const { list, environment } = await planned({
+      ".countersign.yaml": "image: { dockerfile: ci/Dockerfile, context: ci }",
+      "ci/Dockerfile": 'FROM a AS one\nCOPY --chown=1 conf/ *.txt /x/\nCOPY ["a b", "/y"]\nCOPY --from=one /x /z\n',
+      ...Object.fromEntries(["ci/conf/a/b", "ci/a.txt", "ci/a b", "ci/other", "b.txt"].map((path) => [path, ""])),
+    });
+    expect(list(environment.image.context)).toEqual([".countersign.Dockerfile", "a b", "a.txt", "conf/a/b"]);
+  });
+
+  test("an uncommitted edit cannot change the image, the set-up or the services", async () => {
+    const { commit, objects, tree } = await planned({ ".countersign.yaml": "image: strict" });
+    const edited = commit({ ".countersign.yaml": "image: lax\nsetup: 'true'\nservices: redis" });
+    const { policy, notes } = await readConventions(objects, { tree: edited, policy_tree: tree });
+    expect(policy).toEqual({ gates: [], protect: [], image: { name: "strict" } });
+    expect(notes).toEqual([expect.stringContaining("taken from HEAD")]);
+  });
+});
+
+describe("a delta's change to set-up's inputs", () => {
+  test("reaches set-up as dependencies alone, on the snapshot's lock file", async () => {
+    const plan = await planned({ ...NPM, ".npmrc": "reviewed" });
+    const hostile = {
+      scripts: { postinstall: "x" },
+      packageManager: "pnpm@https://x",
+      pnpm: { configDependencies: { x: "1" } },
+    };
+    const { update } = await plan.after({
+      "package.json": json({ dependencies: { a: "1", b: "^2 || 3" }, ...hostile }),
+      "package-lock.json": "forged",
+      ".npmrc": "git=./x",
+    });
+    expect(JSON.parse(plan.show(update.inputs, "package.json"))).toEqual({
+      dependencies: { a: "1", b: "^2 || 3" },
+      scripts: {},
+    });
+    expect([".npmrc", "package-lock.json"].map((path) => plan.show(update.inputs, path))).toEqual(["reviewed", "{}"]);
+  });
+
+  test("that changes no dependency is flagged, and needs no environment", async () => {
+    const assessed = await (
+      await planned(NPM)
+    ).after({ "package.json": json({ dependencies: { a: "1" }, scripts: { install: "x" } }) });
+    expect(assessed).toEqual({
+      regenerated: [],
+      findings: [expect.objectContaining({ file: "package.json", severity: "flag" })],
+    });
+  });
+
+  test.each([
+    "github:a/b",
+    "a/b",
+    "git+https://x.test/a.git",
+    "https://x.test/a.tgz",
+    "npm:a@github:a/b",
+    "exec:./x.js",
+  ])("cannot add the npm dependency %s", async (specifier) => {
+    const manifest = json({ dependencies: { a: "1" }, overrides: { a: { b: specifier } } });
+    expect((await (await planned(NPM)).after({ "package.json": manifest })).update_problem).toContain(specifier);
+  });
+
+  test("can add only a name and a version to requirements", async () => {
+    const plan = await planned({ "requirements.txt": "-e .\n" });
+    const problem = async (line) => (await plan.after({ "requirements.txt": `-e .\n${line}\n` })).update_problem;
+    for (const line of [
+      "a",
+      "a[b, c]>=1.0,<2 ; python_version < '3.12' # why",
+      "a==1.* \\\n  --hash=sha256:00",
+      "# note",
+    ]) {
+      expect(await problem(line), line).toBeUndefined();
+    }
+    for (const line of [
+      "-e x",
+      "./x",
+      "x @ https://x.test/x",
+      "--no-binary :all:",
+      "x.tar.gz",
+      "a --config-settings x=y",
+      "a\f-e x",
+    ]) {
+      expect(await problem(line), line).toContain("Only a name and version");
+    }
+  });
+});
+
+describe("the policy file", () => {
+  const policy = (text) => parseBytes(".countersign.yaml", Buffer.from(text), PolicyFile);
+
+  test.each([
+    ["image: python:3.12", { image: { name: "python:3.12" } }],
+    ["image: ghcr.io/a/dockerfile-tools:1", { image: { name: "ghcr.io/a/dockerfile-tools:1" } }],
+    ["image: .devcontainer/Dockerfile", { image: { dockerfile: ".devcontainer/Dockerfile" } }],
+    [
+      "setup:\n  - a && b\n  - { argv: c, cwd: web }",
+      { setup: { run: [{ argv: ["sh", "-c", "a && b"] }, { argv: ["c"], cwd: "web" }] } },
+    ],
+    ["services:\n  postgres:\n  redis: { port: 7000 }", { services: { postgres: {}, redis: { port: 7000 } } }],
+    [
+      "gates: [{ argv: a, env: { A: 3.10, B: no, C: , D: null } }]",
+      { gates: [{ env: { A: "3.10", B: "no", C: "", D: "null" } }] },
+    ],
+  ])("reads %j", (text, expected) => {
+    expect(policy(text)).toMatchObject(expected);
+  });
+
+  test.each([
+    ["services: [mysql]", "services.mysql: needs run"],
+    ["services: { db: { run: a } }", "services.db: needs ready"],
+    ["services: { postgres: { image: postgres:16 } }", "install its program"],
+    ["setup: { update: a }", "update and manifests go together"],
+    ["image: ../Dockerfile", "outside the repository"],
+  ])("refuses %j", (text, message) => {
+    expect(() => policy(text)).toThrow(message);
+  });
+});
+
+test("a Dockerfile names its images, and may not have the engine download", () => {
+  const text =
+    "ARG V=1\nFROM --platform=x a:${V} AS one\nFROM one\nCOPY --from=b.test/c / /\nCOPY --from=0 / /\nFROM scratch";
+  expect(readDockerfile("Dockerfile", text).images).toEqual(["a:1", "b.test/c"]);
+  for (const line of [
+    "ADD https://x.test/a /",
+    'add ["http://x.test", "/"]',
+    "ADD $URL /",
+    "ADD \\\n git@x.test:a /",
+    "ONBUILD RUN a",
+  ]) {
+    expect(() => readDockerfile("Dockerfile", `FROM a\n${line}`), line).toThrow("Dockerfile, line 2");
+  }
+});
+
+test("the allowlist takes whole hosts, a mirror replaces its registry, and a token stays with its own origin", () => {
+  const registries = { npm: { url: "https://mirror.test/npm", token_env: "T" } };
+  const config = SetupConfig.parse({ registries, allow_hosts: ["https://Files.test/", "*.cdn.test", "box.test:8443"] });
+  const route = (address) => {
+    const destination = destinationOf(config, new URL(address));
+    return destination && [destination.url.href, destination.registry?.[0]].join(" ").trim();
+  };
+  expect(route("https://registry.yarnpkg.com/a/-/a.tgz")).toBe("https://mirror.test/npm/a/-/a.tgz npm");
+  expect(route("https://registry.npmjs.org//other.test/a")).toBe("https://mirror.test/npm//other.test/a npm");
+  for (const bare of [
+    "http://mirror.test/npm/a",
+    "https://files.test/",
+    "https://a.b.cdn.test/",
+    "https://box.test:8443/",
+    "https://pypi.org/simple/a/",
+  ]) {
+    expect(route(bare)).toBe(bare);
+  }
+  for (const host of [
+    "files.test.other.test",
+    "xfiles.test",
+    "files.test:22",
+    "cdn.test",
+    "xcdn.test",
+    "box.test",
+    "registry.npmjs.org:8443",
+  ]) {
+    expect(route(`https://${host}/`), host).toBeUndefined();
+  }
+});
+
+test("the user's npm settings are for an embedded server alone", () => {
+  const folder = scratchFolder();
+  const npmrc =
+    '\ufeffregistry="https://m.test/npm"\r\n; note\r\n@a:registry=https://a.test/x/\r\n//a.test/:username=u\r\n//a.test/:_password=cA==\r\nhttps-proxy=p.test:3128\r\n';
+  writeFiles(folder, { npmrc });
+  for (const name of Object.keys(process.env).filter((each) => /^npm_config_|proxy$/i.test(each))) vi.stubEnv(name, "");
+  vi.stubEnv("npm_config_userconfig", join(folder, "npmrc"));
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect(readUserSettings({ embedded: true })).toMatchObject({
+    network: { proxy: "http://p.test:3128/" },
+    registries: { npm: { url: "https://m.test/npm/" }, "@a": { authorization: { value: `Basic ${btoa("u:p")}` } } },
+  });
+  const team = readUserSettings({ embedded: false });
+  expect([team.registries, team.network.proxy]).toEqual([{}, undefined]);
+});
+
+test.each([
+  ["a/node_modules/b/c.js", ["."], true],
+  ["a/node_modules/b/c.js", ["a/node_modules/"], false],
+  ["test/fixtures/coverage.xml", ["."], false],
+  [".coveragerc", ["."], false],
+  ["build/release.sh", ["."], false],
+  ["build/release.sh", ["src"], true],
+  ["tracked/dist/a.js", ["src"], false],
+  ["target/CACHEDIR.TAG", ["."], true],
+])("%s, with %j allowed, is a by-product: %s", async (path, allowed, expected) => {
+  const snapshot = { get: async (root) => root.startsWith("tracked") };
+  const { kept, findings } = await withoutByProducts(snapshot, allowed, [{ path }]);
+  expect([kept.length, findings.length]).toEqual(expected ? [0, 1] : [1, 0]);
+});
