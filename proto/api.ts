@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { SealedDelta } from "./delta.js";
+import { Update } from "./environment.js";
 import { Approval, Evidence, Mode, PrincipalKind } from "./evidence.js";
 import { Prose } from "./fields.js";
 import { Oid, Sha256 } from "./hash.js";
@@ -60,8 +61,7 @@ export const RefreshRequest = z.union([
 ]);
 export type RefreshRequest = z.infer<typeof RefreshRequest>;
 
-/** `inputs` names the private environment that the sealed delta needs, if it needs one. */
-export const Sealed = Done.extend({ inputs: Oid.optional() });
+export const Sealed = Done.extend({ update: Update.optional() });
 
 export const TaskList = z.object({ tasks: z.array(TaskView) });
 

@@ -29,7 +29,10 @@ export const Update = z.object({
   inputs: Oid,
   /** They run no install script. */
   steps: z.array(SetupStep),
+  /** What the steps may write. */
   locks: Strings,
+  /** Those of the `locks` that change through set-up alone, and hold none of the worker's own work. */
+  regenerated: Strings,
   /** False until set-up has written the lock files and they have joined the delta. */
   locked: z.boolean(),
 });

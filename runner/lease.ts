@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { LEASE_HEADER, Sealed } from "../proto/api.js";
 import type { RunnerRequest } from "../proto/bus/messages.js";
 import { isPassing, Unreachable, type Client } from "../proto/client.js";
+import type { Update } from "../proto/environment.js";
 import { Manifest, type InvocationResult } from "../proto/invocation.js";
 import type { Bytes } from "../proto/streams.js";
 import type { ControlPlane } from "./control-plane.js";
@@ -54,9 +55,9 @@ export class Lease {
     return this.download(`/lease/inputs/${tree}`);
   }
 
-  /** Returns the input files of the private environment that the sealed delta needs, if it needs one. */
-  async uploadCapture(capture: () => Bytes): Promise<string | undefined> {
-    return (await this.persist(() => this.http.exchange("/lease/delta", capture(), Sealed, this.signal))).inputs;
+  /** Returns the private environment that the sealed delta needs, if it needs one. */
+  async uploadCapture(capture: () => Bytes): Promise<Update | undefined> {
+    return (await this.persist(() => this.http.exchange("/lease/delta", capture(), Sealed, this.signal))).update;
   }
 
   callRegistry(headers: OutgoingHttpHeaders, body: Buffer, signal: AbortSignal): Promise<IncomingMessage> {

@@ -7,7 +7,7 @@ USER root
 RUN sh /opt/countersign/gather-tools.sh
 
 FROM ${BASE}
-USER root
+USER 0
 COPY --from=worker /opt/countersign /opt/countersign
 ENV LANG=C.UTF-8 PATH=${PATH}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/countersign/tools/bin
 # The image may have no shell to start with.

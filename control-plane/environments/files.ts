@@ -56,7 +56,7 @@ export class Files {
       const walk = async (folder: string, levels: number): Promise<void> => {
         for (const { path, isFolder } of await this.children(folder)) {
           if (!isFolder && matches(path)) found.add(path);
-          if (isFolder && (levels > 1 || !/[*?][^/]*$/.test(pattern)) && !path.endsWith("node_modules")) {
+          if (isFolder && (levels > 1 || matches(`${path}/any`)) && !path.endsWith("node_modules")) {
             await walk(path, levels - 1);
           }
         }

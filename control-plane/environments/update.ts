@@ -74,18 +74,21 @@ export async function assessUpdate(
     try {
       [inherited, accepted] = [accept(project, from), accept(project, to)];
     } catch (error) {
-      return { findings: findings(), regenerated: earlier?.locks ?? [], update_problem: clip(messageOf(error), 1000) };
+      return { findings: findings(), regenerated: earlier?.regenerated ?? [], update_problem: clip(messageOf(error), 1000) };
     }
     const edited = differing(inherited, accepted);
     const lockEdited = project.locks.some((path) => changed.includes(path));
     if (edited.length === 0 && !lockEdited && differing(project.manifests, accepted).length === 0) continue;
+    const commands = project.update(project.manifests, accepted);
+    if (commands.length === 0) continue;
 
     for (const path of [...project.manifests.keys(), ...accepted.keys()]) manifests.set(path, accepted.get(path));
-    steps.push(...toSteps(project, project.update(project.manifests, accepted), true));
+    steps.push(...toSteps(project, commands, true));
     locks.push(...project.locks);
     own ||= edited.length > 0 || lockEdited;
-    regenerated.push(...project.locks.filter((path) => edited.length > 0 || earlier?.locks.includes(path)));
-    flag(project.locks, "was written by set-up, not by the worker");
+    const written = project.locks.filter((path) => !accepted.has(path));
+    regenerated.push(...written.filter((path) => edited.length > 0 || earlier?.regenerated.includes(path)));
+    flag(written, "was written by set-up, not by the worker");
     flag(edited, "changes dependencies, so the gates ran in an environment of its own, with no new install script run");
   }
   if (!own) return { findings: findings(), regenerated };
@@ -102,7 +105,7 @@ export async function assessUpdate(
   const locked = proposal.locked || (earlier?.locked === true && earlier.inputs === sealed);
   // A worker has no registry, so a lock file from its hand could only be a guess, or point somewhere else.
   const inputs = locked ? sealed : await inputsWith(snapshot);
-  return { findings: findings(), regenerated, update: { inputs, steps, locks, locked } };
+  return { findings: findings(), regenerated, update: { inputs, steps, locks, regenerated, locked } };
 }
 
 function accept(reviewed: Project, proposed: Project): Map<string, string> {

@@ -90,7 +90,7 @@ export function fleetRoutes(api: Api, services: Services): void {
       const body = new ByteReader(request.raw);
       // A refusal reaches the runner only if it can finish sending.
       const delta = await receiveCapture(services, leaseOf(request), body.rest()).finally(() => body.drain());
-      return { status: "ok" as const, inputs: delta?.update?.inputs };
+      return { status: "ok" as const, update: delta?.update };
     },
   );
 }

@@ -40,10 +40,8 @@ export function destinationOf({ registries, allow_hosts }: SetupConfig, asked: U
   }
   if (!hosts.some((host) => matchesHost(host, url))) return undefined;
   const holders = configured.filter(([, each]) => each.authorization ?? each.token_env ?? each.token_file);
-  // Registries keep their files beside their index, not always under it.
-  const registry =
-    holders.find(([, each]) => url.href.startsWith(each.url)) ??
-    holders.find(([, each]) => !each.authorization && new URL(each.url).origin === url.origin);
+  // Python's and Cargo's registries keep their files beside their index.
+  const registry = holders.find(([, each]) => url.href.startsWith(each.url.replace(/(?<=[^/]\/)\+?(simple|index)\/$/, "")));
   return { url, redirect, registry };
 }
 

@@ -41,7 +41,7 @@ export async function refresh(
   const trees = { base: replays.snapshot_tree, ours: basis.snapshot.tree, theirs: replays.result_tree };
   const merge = await (await services.repositories.open(basis.snapshot.repository, Object.values(trees))).merge(trees);
   // Set-up writes a lock file again, which is better than any merge of one.
-  const locks = merge.conflicts.map(({ path }) => path).filter((path) => isRegenerated(task, path));
+  const locks = merge.conflicts.map(({ path }) => path).filter((path) => earlier.update?.regenerated.includes(path));
   const conflicts = merge.conflicts.filter(({ path }) => !locks.includes(path));
   const changes = merge.changes.filter(({ path }) => !locks.includes(fromRaw(path)));
   if (changes.length === 0 && conflicts.length === 0) throw refusal(explain.alreadyThere(task));
@@ -59,11 +59,6 @@ export async function refresh(
     throw refusal(ending, { conflicts, paths: conflicts.map(({ path }) => path) });
   }
   return id;
-}
-
-/** `go.mod` is written by both the worker and set-up, so a conflict in it is the worker's. */
-function isRegenerated({ delta }: Task, path: string): boolean {
-  return delta?.update?.locks.includes(path) === true && !path.endsWith("go.mod");
 }
 
 async function rebased(

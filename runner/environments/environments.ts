@@ -40,9 +40,9 @@ export class Environments {
     const shared = await this.shared(environment);
     await using setup = await Setup.start(this.engine, shared.id, this.use);
     const { capture } = await setup.install(update);
-    const inputs = await lease.uploadCapture(() => [capture]);
-    if (inputs === undefined) return shared.id;
-    const target = this.cache.target(shared, this.recipe({ ...update, inputs }));
+    const locked = await lease.uploadCapture(() => [capture]);
+    if (!locked) return shared.id;
+    const target = this.cache.target(shared, this.recipe(locked));
     this.cache.hold(lease, target.key);
     await setup.sandbox.commit(target);
     return (await this.cache.add(shared, target.key, [])).id;

@@ -70,7 +70,7 @@ export class Setup implements AsyncDisposable {
     const lacking = steps.flatMap(({ needs }) => (needs && missing.includes(needs.program) ? [needs] : []));
     const notes = lacking.map(
       (needs) =>
-        `The image has no ${needs.program}, which ${needs.for} needs. Name an image that has it in ${POLICY_FILE}.`,
+        `The image has no ${needs.program}, which ${needs.for} needs. In ${POLICY_FILE}, name an image that has it, or say setup: false.`,
     );
     const fatal = notes[lacking.findIndex(({ required }) => required)];
     if (fatal) throw new Stop("setup_failed", fatal);

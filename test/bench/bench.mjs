@@ -10,10 +10,21 @@ import { commitAll, git, Installation } from "../../scripts/lib/installation.mjs
 const { values } = parseArgs({
   options: { files: { type: "string", default: "100,5000" }, rounds: { type: "string", default: "9" } },
 });
-const TARGET = { files: 5000, ratio: 6, memoryRatio: 1.25 };
+const TARGET = { files: 5000, ratio: 6, memoryRatio: 1.25, environmentRatio: 1.2 };
 const WARM_UPS = 2;
 const CHANGE = "for n in 0 1 2; do date +%s%N >> src/d0/f$n.txt; done";
 
+/** 1,000 packages of 30 files, as an installer would leave them. */
+const ENVIRONMENT = {
+  ".countersign.yaml": "setup: node install.js",
+  ".gitignore": "node_modules",
+  "package.json": "{}",
+  "package-lock.json": "{}",
+  "install.js": `for (let n = 0; n < 30000; n++) {
+    require("fs").mkdirSync("node_modules/p" + (n % 1000), { recursive: true });
+    require("fs").writeFileSync("node_modules/p" + (n % 1000) + "/" + n, require("crypto").randomBytes(10240));
+  }`,
+};
 const docker = new Docker();
 const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 
@@ -119,6 +130,29 @@ async function memoryUnderOutput() {
   }
 }
 
+/** Two repositories that differ only in their set-up take turns. */
+async function environmentCost() {
+  const installation = new Installation({ config: { routes: { instant: { agent: "command", command: CHANGE } } } });
+  try {
+    const files = sampleFiles(TARGET.files);
+    const repositories = [files, { ...files, ...ENVIRONMENT }].map((each) => installation.repository(each));
+    await startWarm(installation);
+    const totals = [[], []];
+    for (let round = -WARM_UPS - 1; round < Number(values.rounds); round++) {
+      for (const which of round % 2 ? [0, 1] : [1, 0]) {
+        await settled(installation);
+        const { total } = await oneTask(installation, repositories[which]);
+        if (round >= 0) totals[which].push(total);
+      }
+    }
+    const sizes = (await installation.layers()).map(({ Size }) => Size);
+    if (Math.max(...sizes) - Math.min(...sizes) < 300e6) throw new Error("the environment is under 300 MB");
+    return totals.map(median);
+  } finally {
+    await installation.remove();
+  }
+}
+
 async function measure(count) {
   const installation = new Installation({ config: { routes: { instant: { agent: "command", command: CHANGE } } } });
   try {
@@ -171,7 +205,13 @@ const [quiet, loud] = await memoryUnderOutput();
 console.log(
   `Server peak memory: ${quiet.toFixed(0)} MB after a worker printed 6 MB, ${loud.toFixed(0)} MB after 600 MB; ratio ${(loud / quiet).toFixed(2)}`,
 );
+const [plain, installed] = await environmentCost();
+console.log(
+  `A warm task at ${TARGET.files} files: ${plain.toFixed(0)} ms, and ${installed.toFixed(0)} ms with a 300 MB environment; ratio ${(installed / plain).toFixed(2)}`,
+);
+const slowed = installed / plain > TARGET.environmentRatio;
+if (slowed) console.error(`The environment's ratio is above its target of ${TARGET.environmentRatio}.`);
 if (missed) console.error(`At ${TARGET.files} files the ratio is above its target of ${TARGET.ratio}.`);
 const grew = loud / quiet > TARGET.memoryRatio;
 if (grew) console.error(`The memory ratio is above its target of ${TARGET.memoryRatio}.`);
-process.exitCode = missed || grew ? 1 : 0;
+process.exitCode = missed || grew || slowed ? 1 : 0;

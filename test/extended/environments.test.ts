@@ -11,6 +11,7 @@ import { privateCa, startProxy, startRegistry } from "../support/registry.js";
 
 const TOKEN = "registry-token-77c1";
 const HOST = "npm.corp.test";
+const WRITABLE = ["/workspace", "/home", "/tmp", "/var/tmp", "/var/countersign", "/etc"];
 const needs = (...names) => ["--gate", `node -e '${names.map((name) => `require("${name}")`).join(";")}'`];
 
 async function start(kind, options) {
@@ -26,7 +27,10 @@ async function company() {
   const proxy = await startProxy({ [`${HOST}:443`]: registry.host });
   onTestFinished(() => [registry, proxy].forEach(({ close }) => close()));
   for (const name of ["public", "@corp/private", "@corp/other"]) await registry.publish(name, "1.0.0");
-  const files = { ...registry.npmProject({ public: "1.0.0", "@corp/private": "1.0.0" }), ".npmrc": "fetch-retries=0" };
+  const files = {
+    ...registry.npmProject({ public: "1.0.0", "@corp/private": "1.0.0" }, { private: true, license: "MIT" }),
+    ".npmrc": "fetch-retries=0",
+  };
   return { ca, registry, proxy, files };
 }
 
@@ -49,7 +53,12 @@ test("embedded mode takes its proxy, mirror, CA and token from the user's settin
   expect(task, task.message).toMatchObject({ waiting_for: "approval" });
 
   const [{ Id }] = await cs.runner.layers();
-  const image = await buffer(await new Docker().getImage(Id).get());
+  const image = Buffer.concat([
+    execFileSync("docker", ["run", "--rm", "--network=none", "--user=0", "--entrypoint=tar", Id, "-cP", ...WRITABLE], {
+      maxBuffer: 1 << 28,
+    }),
+    execFileSync("docker", ["inspect", Id]),
+  ]);
   const logs = [
     await cs.logs(task.id),
     read(cs.server.home, "server.log"),
@@ -83,6 +92,7 @@ test("a team's runner has no token and no proxy; ten tasks build once; two that 
   await cs.noContainerLeft();
   for (const { Id } of await cs.runner.layers()) await new Docker().getImage(Id).remove({ force: true });
   const { tasks } = await cs.json(["refresh", a.id, b.id, c.id], repo);
+  expect(tasks.map(({ message }) => message)).toEqual(Array(3).fill(expect.stringContaining("The gates passed")));
   expect(tasks.at(-1).gates).toHaveLength(3);
   for (const task of tasks) await cs.land(task, repo);
   expect(Object.keys(JSON.parse(read(repo, "package-lock.json")).packages)).toHaveLength(5);

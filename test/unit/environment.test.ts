@@ -165,6 +165,12 @@ describe("a delta's change to set-up's inputs", () => {
     expect([".npmrc", "package-lock.json"].map((path) => plan.show(update.inputs, path))).toEqual(["reviewed", "{}"]);
   });
 
+  test("brings no lock file to a package with no dependencies, and no manifest into scope", async () => {
+    expect((await (await planned({ "package.json": "{}" })).after({ "package.json": '{"version":"2.0.0"}' })).update).toBeUndefined();
+    const go = await (await planned({ "go.mod": "module a" })).after({ "go.mod": "module a\nrequire b v1.0.0" });
+    expect(go.regenerated).toEqual(["go.sum"]);
+  });
+
   test("that changes no dependency is flagged, and needs no environment", async () => {
     const assessed = await (
       await planned(NPM)
@@ -258,7 +264,7 @@ test("a Dockerfile names its images, and may not have the engine download", () =
   }
 });
 
-test("the allowlist takes whole hosts, a mirror replaces its registry, and a token stays with its own origin", () => {
+test("the allowlist takes whole hosts, a mirror replaces its registry, and a token stays below its own address", () => {
   const registries = { npm: { url: "https://mirror.test/npm", token_env: "T" } };
   const config = SetupConfig.parse({ registries, allow_hosts: ["https://Files.test/", "*.cdn.test", "box.test:8443"] });
   const route = (address) => {
@@ -269,6 +275,7 @@ test("the allowlist takes whole hosts, a mirror replaces its registry, and a tok
   expect(route("https://registry.npmjs.org//other.test/a")).toBe("https://mirror.test/npm//other.test/a npm");
   for (const bare of [
     "http://mirror.test/npm/a",
+    "https://mirror.test/admin",
     "https://files.test/",
     "https://a.b.cdn.test/",
     "https://box.test:8443/",

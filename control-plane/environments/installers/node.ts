@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { parseDocument } from "yaml";
+import { parse } from "yaml";
 import * as z from "zod";
 import type { Files } from "../files.js";
 import { dependenciesOf, readPackage, withDependencies, withInstallScripts } from "./package-json.js";
@@ -39,7 +39,7 @@ export const node: Installer = async (files, cwd, commands) => {
   const manager = managerOf(installer, installer === pinned ? version : undefined, head ?? "");
 
   const { manifests, others } = await findPackages(files, cwd, commands, installer);
-  const hasDependencies = [...manifests.values()].some((each) => dependenciesOf(readPackage(each)).length > 0);
+  const hasDependencies = anyDependencies(manifests);
   // A first dependency brings a lock file with it. A project that does without one goes on without.
   const locks = lock ? [at(lock)] : hasDependencies ? [] : [at("package-lock.json")];
   const fetch = `npm install --global ${String(manager.package)}`;
@@ -64,9 +64,23 @@ export const node: Installer = async (files, cwd, commands) => {
     offline_env: { npm_config_offline: "true" },
     path: { after: [posix.join("/workspace", cwd, "node_modules/.bin")] },
     accept: withDependencies,
-    update: () => [`${manager.update}${locks.length === 0 ? " --no-package-lock" : ""}`],
+    update: (_, proposed) =>
+      lock || anyDependencies(proposed) ? [`${manager.update}${locks.length === 0 ? " --no-package-lock" : ""}`] : [],
   };
 };
+
+function anyDependencies(manifests: Map<string, string>): boolean {
+  return [...manifests.values()].some((text) => dependenciesOf(readPackage(text)).length > 0);
+}
+
+/** A file that pnpm cannot read either is left for pnpm to refuse. */
+function pnpmPackages(workspace = ""): string[] | undefined {
+  try {
+    return z.object({ packages: z.array(z.string()) }).parse(parse(workspace, { logLevel: "error" })).packages;
+  } catch {
+    return undefined;
+  }
+}
 
 function managerOf(installer: string, version: string | undefined, lockHead: string): Manager {
   if (installer === "npm") return { install: "npm ci", update: "npm install --ignore-scripts" };
@@ -100,10 +114,8 @@ async function findPackages(
 ): Promise<{ manifests: Map<string, string>; others: string[] }> {
   const root = posix.join(cwd, "package.json");
   const { workspaces = [] } = readPackage(await files.text(root));
-  const pnpm = z
-    .object({ packages: z.array(z.string()) })
-    .safeParse(parseDocument((await files.text(posix.join(cwd, "pnpm-workspace.yaml"))) ?? "").toJS()).data;
-  const globs = pnpm?.packages ?? (Array.isArray(workspaces) ? workspaces : workspaces.packages);
+  const pnpm = pnpmPackages(await files.text(posix.join(cwd, "pnpm-workspace.yaml")));
+  const globs = pnpm ?? (Array.isArray(workspaces) ? workspaces : workspaces.packages);
   const members = globs.filter((glob) => !glob.startsWith("!")).map((glob) => posix.join(cwd, glob, "package.json"));
   const paths = new Set([root, ...(await files.match(members))]);
   const manifests = new Map<string, string>();
