@@ -17,7 +17,7 @@ export interface TaskFlags {
 export async function readTaskInput(
   goal: string | undefined,
   flags: TaskFlags,
-  { root, prefix }: Checkout,
+  { root, prefix }: Pick<Checkout, "root" | "prefix">,
 ): Promise<TaskInput> {
   if (goal === undefined && flags.task === undefined) {
     throw new Failure("needs_context", 'Say what to do: countersign run "GOAL", or countersign run --task FILE');

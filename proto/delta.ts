@@ -46,16 +46,37 @@ export const FileSummary = z.object({
 });
 export type FileSummary = z.infer<typeof FileSummary>;
 
-export const Finding = z
-  .object({
-    kind: z.enum(["out_of_scope", "protected", "unsafe_path", "lfs", "by_product", "setup_input", "conflict"]),
-    severity: z.enum(["refuse", "flag"]),
-    file: z.string(),
-    line: z.int().nullable(),
-    reason: z.string(),
-  })
-  .meta({ id: "Finding" });
+const FindingKind = z.enum(["out_of_scope", "protected", "unsafe_path"]);
+
+/** Programs read `kind` as a closed list, and bindings cover it, so each later check is reported under one of these. */
+const KIND_OF_CHECK = {
+  out_of_scope: "out_of_scope",
+  by_product: "out_of_scope",
+  protected: "protected",
+  setup_input: "protected",
+  unsafe_path: "unsafe_path",
+  lfs: "unsafe_path",
+  conflict: "unsafe_path",
+} as const;
+
+/** A finding as a binding covers it. */
+export const BoundFinding = z.object({
+  kind: FindingKind,
+  severity: z.enum(["refuse", "flag"]),
+  file: z.string(),
+  line: z.int().nullable(),
+  reason: z.string(),
+});
+
+/** A finding as it is made and stored, with the check that made it as its `kind`. */
+export const Finding = BoundFinding.extend({ kind: z.enum(Object.keys(KIND_OF_CHECK) as (keyof typeof KIND_OF_CHECK)[]) });
 export type Finding = z.infer<typeof Finding>;
+
+export const FindingView = BoundFinding.extend({ check: z.string().optional() }).meta({ id: "Finding" });
+
+export function bound(finding: Finding): z.infer<typeof BoundFinding> {
+  return { ...finding, kind: KIND_OF_CHECK[finding.kind] };
+}
 
 /** What a task remembers of a sealed delta. */
 export const DeltaSummary = DeltaHashes.extend({

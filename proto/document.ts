@@ -95,7 +95,9 @@ function readAsTyped(document: Document): unknown {
     // so that one stays, to be refused as empty.
     Pair(_, pair, ancestors) {
       const parent = ancestors.at(-2);
-      const under = isPair(parent) ? String(parent.key) : "";
+      // A route or a provider may have any name.
+      const named = ancestors.some((each) => isPair(each) && ["routes", "providers"].includes(String(each.key)));
+      const under = isPair(parent) && !named ? String(parent.key) : "";
       // A variable's value is text, even when it is empty or looks like a number.
       if (under === "env" && isScalar(pair.value)) pair.value.value = pair.value.source ?? "";
       if (pair.value !== null && !(isScalar(pair.value) && pair.value.value === null)) return undefined;

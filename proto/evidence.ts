@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { DeltaHashes, Finding } from "./delta.js";
+import { BoundFinding, DeltaHashes } from "./delta.js";
 import { GateRecord } from "./gate.js";
 import { domainHash, Sha256 } from "./hash.js";
 import { Policy } from "./policy.js";
@@ -19,7 +19,7 @@ export const Evidence = DeltaHashes.extend({
   /** The verifier invocation that ran the gates. */
   verifier: z.string(),
   gates: z.array(GateRecord),
-  findings: z.array(Finding),
+  findings: z.array(BoundFinding),
 }).meta({ id: "Evidence" });
 export type Evidence = z.infer<typeof Evidence>;
 

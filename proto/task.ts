@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { Route } from "./config.js";
-import { DeltaSummary, FileSummary, Finding } from "./delta.js";
+import { DeltaSummary, FileSummary, FindingView } from "./delta.js";
 import { Environment } from "./environment.js";
 import { Actor, Approval, Mode } from "./evidence.js";
 import { Push } from "./forge.js";
@@ -132,7 +132,7 @@ export const TaskView = z
     cost_usd: z.number().nullable(),
     cost_estimated: z.boolean(),
     budget_usd: z.number().nullable(),
-    findings: z.array(Finding),
+    findings: z.array(FindingView),
     goal: z.string(),
     mode: Mode,
     repository: z.string(),

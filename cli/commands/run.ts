@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { findCheckout, type Checkout } from "../../git/checkout.js";
+import { findCheckout } from "../../git/checkout.js";
 import type { HeldBack } from "../../git/stage.js";
-import { type SubmitRequest } from "../../proto/api.js";
+import type { SubmitRequest } from "../../proto/api.js";
 import type { Client } from "../../proto/client.js";
 import { describeGate } from "../../proto/gate.js";
 import { RemoteName } from "../../proto/remote.js";
@@ -76,7 +76,7 @@ async function fromCheckout(goal: string | undefined, options: RunOptions): Prom
 /** With no checkout, the paths in flags start from the repository's root. */
 async function fromRemote(goal: string | undefined, options: RunOptions): Promise<Start> {
   const name = parseFlag("--repo", RemoteName, options.repo);
-  const input = await readTaskInput(goal, options, { root: "", prefix: "" } as Checkout);
+  const input = await readTaskInput(goal, options, { root: "", prefix: "" });
   const client = await connect(options, { current: true });
   return {
     client,

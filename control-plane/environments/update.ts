@@ -74,7 +74,11 @@ export async function assessUpdate(
     try {
       [inherited, accepted] = [accept(project, from), accept(project, to)];
     } catch (error) {
-      return { findings: findings(), regenerated: earlier?.regenerated ?? [], update_problem: clip(messageOf(error), 1000) };
+      return {
+        findings: findings(),
+        regenerated: earlier?.regenerated ?? [],
+        update_problem: clip(messageOf(error), 1000),
+      };
     }
     const edited = differing(inherited, accepted);
     const lockEdited = project.locks.some((path) => changed.includes(path));

@@ -6,7 +6,6 @@ import { Manifest, viewsOf } from "../../proto/invocation.js";
 import { ByteReader } from "../../proto/streams.js";
 import { HttpFailure } from "../errors.js";
 import { receiveCapture } from "../evidence/deltas.js";
-import { registryRoutes } from "../registries/routes.js";
 import { storedView } from "../repos/views.js";
 import type { Api, Services } from "../services.js";
 import { LeaseHeaders, leaseOf, readLeased, type Lease } from "./leases.js";
@@ -72,8 +71,6 @@ export function fleetRoutes(api: Api, services: Services): void {
         .send(Readable.from(isContext ? bare.archive(tree) : bare.pack([tree], [])));
     },
   );
-
-  registryRoutes(api, services);
 
   api.post(
     "/v1/lease/delta",

@@ -41,7 +41,9 @@ export function destinationOf({ registries, allow_hosts }: SetupConfig, asked: U
   if (!hosts.some((host) => matchesHost(host, url))) return undefined;
   const holders = configured.filter(([, each]) => each.authorization ?? each.token_env ?? each.token_file);
   // Python's and Cargo's registries keep their files beside their index.
-  const registry = holders.find(([, each]) => url.href.startsWith(each.url.replace(/(?<=[^/]\/)\+?(simple|index)\/$/, "")));
+  const registry = holders.find(([, each]) =>
+    url.href.startsWith(each.url.replace(/(?<=[^/]\/)\+?(simple|index)\/$/, "")),
+  );
   return { url, redirect, registry };
 }
 

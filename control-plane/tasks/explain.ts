@@ -32,7 +32,7 @@ export function waiting({ id, binding, snapshot, delta }: Task, waitingFor: "app
       ? ""
       : ` The patch ${delta.patch_changed ? "has changed" : "adds and removes the same lines as before"}.`;
   return waitingFor === "apply"
-    ? `Approved.\nNext: countersign ${snapshot.remote ? `push ${id} --pr` : `apply ${id}`}`
+    ? `Approved.\nNext: countersign ${snapshot.remote ? `push ${id}, with --pr for a pull request` : `apply ${id}`}`
     : `The gates passed.${replay} Read the change: countersign diff ${id}\nNext: countersign approve ${id} --binding ${String(binding)}`;
 }
 
@@ -161,7 +161,7 @@ export function nothingToApprove(task: Task): Ending {
 }
 
 export function notApproved(task: Task): Ending {
-  return refusal(task, "has no approval, so nothing was applied");
+  return refusal(task, "has no approval, so nothing was delivered");
 }
 
 export function cannotRevise(task: Task): Ending {

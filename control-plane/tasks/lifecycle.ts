@@ -1,4 +1,4 @@
-import type { DeltaSummary } from "../../proto/delta.js";
+import { bound, type DeltaSummary } from "../../proto/delta.js";
 import { bindingOf, type Actor, type Evidence } from "../../proto/evidence.js";
 import type { Push } from "../../proto/forge.js";
 import { canonicalJson } from "../../proto/hash.js";
@@ -252,7 +252,7 @@ export function evidenceOf(task: Task): Evidence | undefined {
     environment: { image: verification.image },
     verifier: verification.invocation,
     gates: verification.gates,
-    findings: delta.findings,
+    findings: delta.findings.map(bound),
   };
 }
 

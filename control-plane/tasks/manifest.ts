@@ -12,7 +12,7 @@ export function writeManifest(
 ): Manifest {
   const { snapshot, environment, delta, spec, verification } = task;
   const inputs = {
-    version: environment || spec.gates.some(({ env }) => env) ? (2 as const) : (1 as const),
+    version: needsVersion2(task) ? (2 as const) : (1 as const),
     id,
     task: task.id,
     snapshot,
@@ -28,4 +28,9 @@ export function writeManifest(
   if (kind === "setup") return { ...inputs, kind };
   const outcome = verification?.gates.at(-1)?.on_snapshot;
   return { ...inputs, kind, on_snapshot: outcome && { gate: verification.gates.length - 1, outcome } };
+}
+
+function needsVersion2({ environment, delta, spec, policy }: Task): boolean {
+  const extras = [policy.image, policy.setup, policy.services, environment?.steps[0], environment?.update, delta?.update];
+  return extras.some(Boolean) || spec.gates.some(({ env }) => env);
 }

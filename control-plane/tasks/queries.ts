@@ -1,4 +1,5 @@
 import type { TaskDetail } from "../../proto/api.js";
+import { bound } from "../../proto/delta.js";
 import { InvocationResult, InvocationState } from "../../proto/invocation.js";
 import { stateOf, Task, type TaskView } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
@@ -70,7 +71,7 @@ export async function detailTask(db: Db, prefix: string): Promise<TaskDetail> {
     kind: row.kind,
     state: InvocationState.parse(row.state),
     runner: row.runner?.name ?? null,
-    result: row.result === null ? null : InvocationResult.parse(JSON.parse(row.result)),
+    result: row.result === null ? null : viewResult(InvocationResult.parse(JSON.parse(row.result))),
     queued_at: row.queuedAt.toISOString(),
     claimed_at: row.claimedAt?.toISOString() ?? null,
     ended_at: row.endedAt?.toISOString() ?? null,
@@ -82,6 +83,12 @@ export async function detailTask(db: Db, prefix: string): Promise<TaskDetail> {
   });
   const deltas = sealed.map(({ invocationId }) => invocationId);
   return { ...view, invocations, deltas, model_calls: await listCalls(db, view.id) };
+}
+
+/** Programs read `outcome` as a closed list. The message tells set-up's failures apart. */
+function viewResult(result: InvocationResult): InvocationResult {
+  const fromSetup = result.outcome === "setup_failed" || result.outcome === "update_failed";
+  return fromSetup ? { ...result, outcome: "sandbox_unavailable" } : result;
 }
 
 function toView(row: Row, spend: Spend = { microUsd: 0, estimated: false }): TaskView {
@@ -99,7 +106,7 @@ function toView(row: Row, spend: Spend = { microUsd: 0, estimated: false }): Tas
     cost_usd: spend.microUsd === null ? null : spend.microUsd / 1e6,
     cost_estimated: spend.estimated,
     budget_usd: task.budget_micro_usd === null ? null : task.budget_micro_usd / 1e6,
-    findings: delta?.findings ?? [],
+    findings: delta?.findings.map((finding) => ({ ...bound(finding), check: finding.kind })) ?? [],
     goal: spec.goal,
     mode: task.mode,
     repository: task.repository_name,

@@ -139,7 +139,9 @@ export class Setup implements AsyncDisposable {
     const hint =
       blame === "setup_failed" && /no such file|not found|cannot find|ENOENT/i.test(output.text())
         ? `\nSet-up sees only its input files. If it needs more, list them under setup.inputs in ${POLICY_FILE}.`
-        : "";
+        : step.needs?.required === false
+          ? `\nIf the gates do not need this, say setup: false in ${POLICY_FILE}.`
+          : "";
     throw this.failure(
       `${what} failed${missing ? `: ${missing}` : ` with exit code ${String(exitCode)}`}.`,
       output,

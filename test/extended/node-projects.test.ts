@@ -92,7 +92,7 @@ test.each([
     writeFiles(repo, {
       [bug.file]: original.replace(bug.right, bug.wrong),
       // A published package has no lock file, so a date holds its dependencies still.
-      ".countersign.yaml": `setup: npm install --before 2026-06-01\ngates: [${gate}]\nprotect: [test]\n`,
+      ".countersign.yaml": `setup: npm install --before 2025-03-01\ngates: [${gate}]\nprotect: [test]\n`,
     });
     commitAll(repo);
     const task = await cs.json(

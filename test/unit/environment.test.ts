@@ -166,7 +166,9 @@ describe("a delta's change to set-up's inputs", () => {
   });
 
   test("brings no lock file to a package with no dependencies, and no manifest into scope", async () => {
-    expect((await (await planned({ "package.json": "{}" })).after({ "package.json": '{"version":"2.0.0"}' })).update).toBeUndefined();
+    expect(
+      (await (await planned({ "package.json": "{}" })).after({ "package.json": '{"version":"2.0.0"}' })).update,
+    ).toBeUndefined();
     const go = await (await planned({ "go.mod": "module a" })).after({ "go.mod": "module a\nrequire b v1.0.0" });
     expect(go.regenerated).toEqual(["go.sum"]);
   });
