@@ -69,7 +69,9 @@ export const BoundFinding = z.object({
 });
 
 /** A finding as it is made and stored, with the check that made it as its `kind`. */
-export const Finding = BoundFinding.extend({ kind: z.enum(Object.keys(KIND_OF_CHECK) as (keyof typeof KIND_OF_CHECK)[]) });
+export const Finding = BoundFinding.extend({
+  kind: z.enum(Object.keys(KIND_OF_CHECK) as (keyof typeof KIND_OF_CHECK)[]),
+});
 export type Finding = z.infer<typeof Finding>;
 
 export const FindingView = BoundFinding.extend({ check: z.string().optional() }).meta({ id: "Finding" });

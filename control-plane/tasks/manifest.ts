@@ -31,6 +31,13 @@ export function writeManifest(
 }
 
 function needsVersion2({ environment, delta, spec, policy }: Task): boolean {
-  const extras = [policy.image, policy.setup, policy.services, environment?.steps[0], environment?.update, delta?.update];
+  const extras = [
+    policy.image,
+    policy.setup,
+    policy.services,
+    environment?.steps[0],
+    environment?.update,
+    delta?.update,
+  ];
   return extras.some(Boolean) || spec.gates.some(({ env }) => env);
 }

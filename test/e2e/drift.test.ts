@@ -96,7 +96,10 @@ test("a conflict names its files and keeps the delta, and revise hands it to a w
     "-m",
     script("grep -q 'gone.txt: a modify/delete' /tmp/packet; rm gone.txt"),
   ]);
-  expect(lazy).toMatchObject({ status: "scope_violation", findings: [{ check: "conflict", file: "a b.txt", line: 2 }] });
+  expect(lazy).toMatchObject({
+    status: "scope_violation",
+    findings: [{ check: "conflict", file: "a b.txt", line: 2 }],
+  });
   await cs.land(await cs.json(["revise", task.id, "-m", script("sed -i '/^[<=>]\\{7\\}/d' 'a b.txt'")]), repo);
   expect(read(repo, "a b.txt")).toBe(LINES.replace("two", "theirs\nmine"));
   expect(git(repo, "status", "--porcelain")).toBe(' M "a b.txt"\n?? new');

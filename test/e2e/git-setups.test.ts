@@ -44,7 +44,7 @@ describe("LFS", () => {
     const gate = 'test "$(cat kept.bin new.bin edited.bin)" = keptmovedonetwo';
     const task = await cs.run(repo, "mv old.bin new.bin; printf two >> edited.bin", "--gate", gate);
     expect(task.stderr).toContain("see the real content of 3 LFS files");
-    expect(task.findings).toMatchObject([{ file: "edited.bin", kind: "lfs", severity: "flag" }]);
+    expect(task.findings).toMatchObject([{ file: "edited.bin", check: "lfs", severity: "flag" }]);
     await cs.land(task, repo);
     expect(await cs.json(["apply", task.id], repo)).toMatchObject({ code: 0 });
     git(repo, "add", "--all");
