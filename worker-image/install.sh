@@ -36,7 +36,8 @@ chmod 1777 /tmp
 git init --quiet --bare --template= /opt/countersign/git
 git config --file /opt/countersign/git/config core.bare false
 git config --file /opt/countersign/git/config core.excludesFile /var/countersign/installed
-[ -z "$(ls -A /workspace 2>/dev/null)" ] || fail "the image has files in /workspace, which is where the repository goes"
+# A copy of the sources there would outlive a file that a delta deletes.
+[ ! -d $tools ] || [ -z "$(ls -A /workspace 2>/dev/null)" ] || fail "the image has files in /workspace, which is where the repository goes"
 git init --quiet --template= /workspace
 echo 'ref: refs/heads/main' >/workspace/.git/HEAD
 echo /var/countersign/objects >/workspace/.git/objects/info/alternates

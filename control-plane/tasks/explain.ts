@@ -15,7 +15,7 @@ export interface Ending {
 }
 
 const WHAT_A_SANDBOX_HOLDS =
-  "A sandbox has the tools of its image and what set-up installs, and nothing that git ignores. Both are set in .countersign.yaml.";
+  "A sandbox has the tools of its image and what set-up installs, not your own node_modules. Both are set in .countersign.yaml.";
 
 export const QUEUED = "Waiting for a runner.";
 export const STALE_REPORT: Ending = { status: "transport_error", message: "That invocation no longer counts." };
