@@ -31,7 +31,7 @@ export function readUserSettings({ embedded }: { embedded: boolean }): UserSetti
   const entries =
     embedded && existsSync(file) ? Object.entries(parse(readFileSync(file, "utf8").replace(/^\ufeff/, ""))) : [];
   const npmrc = new Map(
-    entries.flatMap(([key, value]) => (typeof value === "string" ? [[expand(key), expand(value)]] : [])),
+    entries.flatMap(([key, value]) => (typeof value === "string" && value ? [[expand(key), expand(value)]] : [])),
   );
   const npm = (key: string): string | undefined => {
     const name = `npm_config_${key.replace("-", "_")}`;

@@ -23,6 +23,9 @@ export function toArgv(command: string): string[] {
   return SHELL_SYNTAX.test(unquoted) || SHELL_START.test(command) ? ["sh", "-c", command] : split(command);
 }
 
+/** A no-break space from a web page, or a quoted text, in which one is left alone. */
+const PASTED_SPACE = /'[^']*'|"[^"]*"|\u00a0/g;
+
 const Word = z
   .string()
   .max(100_000)
@@ -32,7 +35,11 @@ export const Command = z.preprocess(
   (value, context) => {
     if (typeof value !== "string" && typeof value !== "boolean") return value;
     try {
-      return toArgv(String(value).trim());
+      return toArgv(
+        String(value)
+          .trim()
+          .replace(PASTED_SPACE, (text) => (text.length === 1 ? " " : text)),
+      );
     } catch {
       context.addIssue(`a quote is not closed in: ${String(value)}`);
       return z.NEVER;

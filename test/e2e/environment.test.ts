@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { chmodSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { commitAll, writeFiles } from "../../scripts/lib/installation.mjs";
@@ -42,13 +42,12 @@ describe("a repository with a lock file", () => {
       "secret-plan.txt": "not an input",
       "check.sh": "#!/bin/sh\necho ok | awk '{ print }' >/tmp/scratch && old-check",
     });
+    chmodSync(join(repo, "check.sh"), 0o755);
   });
 
   test("has its dependencies in worker and verifier, and installs them once for tasks that start together", async () => {
     const tasks = await Promise.all(
-      [1, 2, 3].map((n) =>
-        cs.run(repo, `npm test; cp ~/seen seen-${n}`, "--gate", "npm test", "--gate", "sh ./check.sh"),
-      ),
+      [1, 2, 3].map((n) => cs.run(repo, `npm test; cp ~/seen seen-${n}`, "--gate", "npm test", "--gate", "./check.sh")),
     );
     for (const task of tasks) expect(task, task.message).toMatchObject({ waiting_for: "approval" });
     expect(tasks[0].stderr).toContain("Detected npm from package-lock.json");
@@ -83,7 +82,8 @@ describe("a repository with a lock file", () => {
   test("does not let a dependency that the worker planted reach the gates", async () => {
     const task = await cs.run(
       repo,
-      "mkdir node_modules/planted; touch node_modules/planted/index.js used.js",
+      "mkdir node_modules/planted hidden; echo \\* >hidden/.gitignore; touch node_modules/planted/index.js hidden/a used.js",
+      ...["--gate", "test ! -e hidden"],
       ...needs("planted"),
     );
     expect(task).toMatchObject({ status: "gate_failed", files: [{ path: "used.js" }] });

@@ -83,8 +83,12 @@ test("a team's runner has no token and no proxy; ten tasks build once; two that 
   expect(ten.map(({ waiting_for }) => waiting_for)).toEqual(Array(10).fill("approval"));
   expect(registry.downloads("public")).toBe(1);
 
-  const a = await cs.run(repo, "npm pkg set dependencies.extra=1.0.0", ...needs("extra"));
-  const b = await cs.run(repo, "npm pkg set devDependencies.@corp/other=1.0.0", ...needs("@corp/other"));
+  const a = await cs.run(repo, `sed -i 's/"public"/"extra": "1.0.0", &/' package.json`, ...needs("extra"));
+  const b = await cs.run(
+    repo,
+    `sed -i 's|"license"|"devDependencies": { "@corp/other": "1.0.0" }, &|' package.json`,
+    ...needs("@corp/other"),
+  );
   const c = await cs.run(repo, "touch c", "--gate", "test ! -e /home/worker/ran");
   writeFiles(repo, { "README.md": "" });
   commitAll(repo);

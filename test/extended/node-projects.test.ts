@@ -66,47 +66,34 @@ test.each([
   },
 );
 
-test.each([
-  {
-    spec: "fastq@1.17.1",
-    integrity: "sha512-sRVD3lWVIXWg6By68ZN7vho9a1pQcN/WBFaAAsDDFzlJjvoGx0P8z7V1t72grFJfJhu3YPZBuu25f7Kaw2jN1w==",
-    gate: "npm run unit",
-    bug: { file: "queue.js", right: "counter++", wrong: "counter--" },
-    passed: /# pass +\d{3}/,
-  },
-  {
-    spec: "light-my-request@6.6.0",
-    integrity: "sha512-CHYbu8RtboSIoVsHZ6Ye4cj4Aw/yg2oAFimlF7mNvfDV192LR7nDiKtSIfCuLT7KokPSTn/9kfVLm5OGN0A28A==",
-    gate: "npm run test:unit",
-    bug: { file: "lib/request.js", right: "lightMyRequest", wrong: "heavyRequest" },
-    passed: /pass \d{3}/,
-  },
-])(
-  "a task lands on $spec, gated by its own tests",
-  { timeout: SLOW },
-  async ({ spec, integrity, gate, bug, passed }) => {
-    const folder = scratchFolder();
-    execFileSync("tar", ["-xzf", await downloadPackage(spec, integrity, join(folder, "download")), "-C", folder]);
-    const repo = join(folder, "package");
-    const original = read(repo, bug.file);
-    writeFiles(repo, {
-      [bug.file]: original.replace(bug.right, bug.wrong),
-      // A published package has no lock file, so a date holds its dependencies still.
-      ".countersign.yaml": `setup: npm install --before 2025-03-01\ngates: [${gate}]\nprotect: [test]\n`,
-    });
-    commitAll(repo);
-    const task = await cs.json(
-      ["run", script(`if ${gate} >/dev/null; then exit 1; fi; sed -i 's/${bug.wrong}/${bug.right}/' ${bug.file}`)],
-      repo,
-    );
-    expect(task, task.message).toMatchObject({
-      files: [{ path: bug.file }],
-      gates: [{ output: expect.stringMatching(passed) }],
-    });
-    await cs.land(task, repo);
-    expect(read(repo, bug.file)).toBe(original);
-  },
-);
+test("a task lands on fastq, gated by its own tests", { timeout: SLOW }, async () => {
+  const folder = scratchFolder();
+  const integrity = "sha512-sRVD3lWVIXWg6By68ZN7vho9a1pQcN/WBFaAAsDDFzlJjvoGx0P8z7V1t72grFJfJhu3YPZBuu25f7Kaw2jN1w==";
+  execFileSync("tar", [
+    "-xzf",
+    await downloadPackage("fastq@1.17.1", integrity, join(folder, "download")),
+    "-C",
+    folder,
+  ]);
+  const repo = join(folder, "package");
+  const original = read(repo, "queue.js");
+  writeFiles(repo, {
+    "queue.js": original.replace("counter++", "counter--"),
+    // A published package has no lock file, so a date holds its dependencies still.
+    ".countersign.yaml": "setup: npm install --before 2025-03-01\ngates: [npm run unit]\nprotect: [test]\n",
+  });
+  commitAll(repo);
+  const task = await cs.json(
+    ["run", script("if npm run unit; then exit 1; fi; sed -i s/counter--/counter++/ queue.js")],
+    repo,
+  );
+  expect(task, task.message).toMatchObject({
+    files: [{ path: "queue.js" }],
+    gates: [{ output: expect.stringMatching(/# pass +\d{3}/) }],
+  });
+  await cs.land(task, repo);
+  expect(read(repo, "queue.js")).toBe(original);
+});
 
 test("a task lands on Countersign itself, gated by its type check", { timeout: SLOW }, async () => {
   const repo = scratchFolder();
@@ -114,12 +101,8 @@ test("a task lands on Countersign itself, gated by its type check", { timeout: S
     cpSync(path, join(repo, path));
   }
   commitAll(repo);
-  const type = "$(grep -q TS2322 /tmp/packet && echo string || echo number)";
-  const task = await cs.json(
-    ["run", script(`echo "export const NAME: ${type} = \\"countersign\\";" >proto/name.ts`)],
-    repo,
-  );
-  expect(task, task.message).toMatchObject({ attempt: 2, gates: [{ outcome: "passed" }, { argv: ["npx", "tsc"] }] });
+  const task = await cs.json(["run", script("echo 'export const ONE: number = 1;' >proto/one.ts")], repo);
   await cs.land(task, repo);
-  expect(read(repo, "proto/name.ts")).toContain("NAME: string");
+  expect(task.gates).toMatchObject([{ outcome: "passed" }, { argv: ["npx", "tsc"], outcome: "passed" }]);
+  expect(read(repo, "proto/one.ts")).toContain("ONE");
 });

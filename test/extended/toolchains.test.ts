@@ -12,7 +12,8 @@ import { read, scratchFolder } from "../support/files.js";
 import { publishCrate, publishModule, publishSource, publishWheel } from "../support/indexes.js";
 import { startRegistry } from "../support/registry.js";
 
-const PACKAGES = "python3-pip python3-pytest python3-markupsafe golang-go cargo-web postgresql redis-server";
+const PACKAGES =
+  "python3-pip python3-pytest python3-markupsafe golang-go golang-github-mitchellh-reflectwalk-dev cargo-web postgresql redis-server";
 const UV = ".tools/uv/bin/uv";
 
 let cs, registry;
@@ -142,30 +143,45 @@ test("a Dockerfile's build has set-up's allowlist and no other network", async (
   }
 });
 
-test("a task lands on Jinja, with its dependencies from Debian, gated by its own tests", async () => {
-  const folder = scratchFolder();
-  execFileSync("curl", ["-fsSo", "source.tar.gz", `${APT_MIRROR}pool/main/j/jinja2/jinja2_3.1.2.orig.tar.gz`], {
-    cwd: folder,
-  });
-  const repo = repository(
-    {},
-    {
+test.each([
+  {
+    name: "Jinja",
+    source: "j/jinja2/jinja2_3.1.2",
+    policy: {
       setup: { env: { PYTHONPATH: "/workspace/src" } },
       gates: ["pytest -q -W ignore::DeprecationWarning"],
       protect: ["tests"],
     },
-  );
-  execFileSync("tar", ["-xf", join(folder, "source.tar.gz"), "--strip-components=1", "--no-same-owner"], { cwd: repo });
-  const [file, right, wrong] = ["src/jinja2/filters.py", "return soft_str(s).upper()", "return soft_str(s).title()"];
-  writeFiles(repo, { [file]: read(repo, file).replace(right, wrong) });
-  commitAll(repo);
+    bug: { file: "src/jinja2/filters.py", right: "soft_str(s).upper()", wrong: "soft_str(s).casefold()" },
+    passed: /\b8\d\d passed/,
+  },
+  {
+    name: "copystructure",
+    source: "g/golang-github-mitchellh-copystructure/golang-github-mitchellh-copystructure_1.2.0",
+    policy: {
+      setup: { run: [], env: { GO111MODULE: "off", GOPATH: "/usr/share/gocode" } },
+      gates: ["go test -v ."],
+      protect: ["*_test.go"],
+    },
+    bug: { file: "copier_time.go", right: "v.(time.Time), nil", wrong: "time.Unix(0, 0), nil" },
+    passed: /--- PASS: TestTimeCopier/,
+  },
+])(
+  "a task lands on $name, with its dependencies from Debian, gated by its own tests",
+  async ({ source, policy, bug, passed }) => {
+    const archive = join(scratchFolder(), "source.tar.gz");
+    execFileSync("curl", ["-fsSo", archive, `${APT_MIRROR}pool/main/${source}.orig.tar.gz`]);
+    const repo = repository({}, policy);
+    execFileSync("tar", ["-xf", archive, "--strip-components=1", "--no-same-owner"], { cwd: repo });
+    const original = read(repo, bug.file);
+    writeFiles(repo, { [bug.file]: original.replace(bug.right, bug.wrong) });
+    commitAll(repo);
 
-  const fix = `if grep -q "FAILED tests" /tmp/packet; then sed -i 's/soft_str(s).title()/soft_str(s).upper()/' ${file}; else echo >>${file}; fi`;
-  const task = await cs.json(["run", script(fix)], repo);
-  expect(task, task.message).toMatchObject({
-    attempt: 2,
-    gates: [{ output: expect.stringMatching(/\b8\d\d passed/) }],
-  });
-  await cs.land(task, repo);
-  expect(read(repo, file)).toContain(right);
-});
+    const fix = `if ${policy.gates[0]}; then exit 1; fi; sed -i 's/${bug.wrong}/${bug.right}/' ${bug.file}`;
+    const task = await cs.json(["run", script(fix)], repo);
+    expect(task, task.message).toMatchObject({ files: [{ path: bug.file }], gates: [{ outcome: "passed" }] });
+    expect(task.gates[0].output).toMatch(passed);
+    await cs.land(task, repo);
+    expect(read(repo, bug.file)).toBe(original);
+  },
+);

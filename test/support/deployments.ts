@@ -1,10 +1,10 @@
 // The two ways to run, behind one face, so that one suite can test both.
-import { readFileSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import pg from "pg";
-import { expect } from "vitest";
+import { expect, inject } from "vitest";
 import { Installation } from "../../scripts/lib/installation.mjs";
 import { end, freePort, printed, startNats, startPostgres } from "./servers.js";
 
@@ -113,6 +113,7 @@ export class Embedded extends Deployment {
   static async start({ config = {}, env = {} } = {}) {
     const deployment = new Embedded();
     deployment.caller = deployment.server = deployment.runner = new Installation({ config: withDefaults(config), env });
+    cpSync(inject("emptyDatabase"), join(deployment.server.home, "database"), { recursive: true });
     await deployment.startServer();
     return deployment;
   }

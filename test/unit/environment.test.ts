@@ -224,6 +224,7 @@ describe("the policy file", () => {
   const policy = (text) => parseBytes(".countersign.yaml", Buffer.from(text), PolicyFile);
 
   test.each([
+    ["setup: npm\u00a0ci '\u00a0'", { setup: { run: [{ argv: ["npm", "ci", "\u00a0"] }] } }],
     ["image: python:3.12", { image: { name: "python:3.12" } }],
     ["image: ghcr.io/a/dockerfile-tools:1", { image: { name: "ghcr.io/a/dockerfile-tools:1" } }],
     ["image: .devcontainer/Dockerfile", { image: { dockerfile: ".devcontainer/Dockerfile" } }],

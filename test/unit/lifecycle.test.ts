@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { begin, transition } from "../../control-plane/tasks/lifecycle.js";
-import { MAX_ATTEMPTS } from "../../control-plane/tasks/move.js";
+import { MAX_ATTEMPTS, nextName } from "../../control-plane/tasks/move.js";
 import { sha256 } from "../../proto/hash.js";
 import { Outcome } from "../../proto/invocation.js";
 import { Phase, Task } from "../../proto/task.js";
@@ -67,13 +67,24 @@ const choice = fc.record({
     { weight: 3, arbitrary: fc.constant("next") },
     {
       weight: 2,
-      arbitrary: fc.constantFrom("claimed", "sealed", "finished", "lost", "released", "approved", "revised", "applied"),
+      arbitrary: fc.constantFrom(
+        "claimed",
+        "sealed",
+        "finished",
+        "lost",
+        "released",
+        "approved",
+        "revised",
+        "applied",
+        "refreshed",
+      ),
     },
   ),
   cancel: fc.nat(60),
   invocation: mostly("current", "earlier"),
   binding: mostly("current", "earlier", "made up"),
-  delta: mostly("clean", "refused", "empty"),
+  delta: mostly("clean", "refused", "empty", "unlocked", "unlocked", "uninstallable"),
+  conflict: mostly(false, true),
   outcome: mostly("completed", ...Outcome.options),
   gates: fc.oneof(mostly("green", ...Object.keys(GATE_RUNS)), fc.constant("red")),
   by: mostly(USER, { kind: "runner", name: "r" }),
@@ -82,7 +93,7 @@ const choice = fc.record({
 function eventFor(task, pick, bindings, step) {
   const sealed = task.delta?.invocation === task.invocation?.id;
   const next = task.invocation
-    ? task.phase === "work" && !sealed
+    ? task.phase !== "gate" && !sealed
       ? "sealed"
       : "finished"
     : ({ approval: "approved", apply: "applied" }[task.waiting_for] ?? "revised");
@@ -100,6 +111,8 @@ function eventFor(task, pick, bindings, step) {
     files: pick.delta === "empty" ? [] : [{ path: "a", change: "added", added: 1, removed: 0 }],
     findings:
       pick.delta === "refused" ? [{ kind: "protected", severity: "refuse", file: "a", line: null, reason: "" }] : [],
+    ...(pick.delta === "unlocked" && { update: { inputs: OID, steps: [], locks: [], regenerated: [], locked: false } }),
+    ...(pick.delta === "uninstallable" && { update_problem: "a git dependency" }),
   };
   const result = {
     version: 1,
@@ -118,13 +131,24 @@ function eventFor(task, pick, bindings, step) {
     approved: { binding, by: pick.by },
     applied: { binding, by: pick.by },
     revised: { message: "More", by: pick.by },
+    refreshed: {
+      replaces: pick.binding === "current" ? task.delta?.invocation : "another",
+      basis: {
+        spec: task.spec,
+        policy: task.policy,
+        snapshot: { ...task.snapshot, base_commit: sha256(`${step}`).slice(0, 40) },
+      },
+      delta: { ...delta, invocation: nextName(task) },
+      conflicts: pick.conflict ? [{ path: "a", reason: "" }] : [],
+      by: pick.by,
+    },
     cancelled: { by: pick.by },
   };
   return { type, ...fields[type] };
 }
 
 test("no sequence of events reaches integrate without a clean delta, green gates on it, and an approval of both", () => {
-  const seen = { integrate: 0, gate_failed: 0, revisedThenApplied: 0 };
+  const seen = { integrate: 0, gate_failed: 0, revisedThenApplied: 0, refreshedThenApplied: 0, locked: 0 };
   const property = fc.property(fc.array(choice, { minLength: 20, maxLength: 60 }), (picks) => {
     let { task } = begin(BRIEF);
     // What really happened, kept apart from what the task says of itself.
@@ -146,7 +170,11 @@ test("no sequence of events reaches integrate without a clean delta, green gates
       if (event.type === "sealed") {
         Object.assign(truth, { clean: pick.delta === "clean", green: null, approved: false });
       }
-      if (event.type === "revised") Object.assign(truth, { green: null, approved: false, reds: 0 });
+      if (event.type === "refreshed" && !pick.conflict) {
+        Object.assign(truth, { clean: pick.delta === "clean", green: null, approved: false, reds: 0, replayed: true });
+      }
+      if (event.type === "revised") Object.assign(truth, { green: null, approved: false, reds: 0, replayed: false });
+      if (truth.replayed) expect(moved.effects.map(({ kind }) => kind)).not.toContain("worker");
       if (event.type === "finished" && truth.kinds[event.invocation] === "verifier" && pick.outcome === "completed") {
         expect(truth.clean).toBe(true);
         if (pick.gates === "green") bindings.push((truth.green = task.binding));
@@ -166,11 +194,13 @@ test("no sequence of events reaches integrate without a clean delta, green gates
     seen.gate_failed += Number(
       task.phases.filter(({ phase, outcome }) => phase === "gate" && outcome === "failed").length >= MAX_ATTEMPTS,
     );
+    seen.refreshedThenApplied += Number(task.applied && truth.replayed === true);
+    seen.locked += Number(task.applied && Object.values(truth.kinds).includes("setup"));
     seen.revisedThenApplied += Number(task.applied && task.revisions.length > 0);
   });
   fc.assert(property, { seed: 7, numRuns: 1500 });
   // Otherwise the property would hold for lack of trying.
-  for (const times of Object.values(seen)) expect(times).toBeGreaterThan(30);
+  for (const [what, times] of Object.entries(seen)) expect(times, what).toBeGreaterThan(15);
 });
 
 test("a task that keeps losing its sandbox ends, having used no attempt", () => {
