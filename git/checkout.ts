@@ -1,3 +1,4 @@
+import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { Failure } from "../proto/status.js";
 import { Git, GitError } from "./git.js";
@@ -42,6 +43,13 @@ export async function findCheckout(cwd: string): Promise<Checkout> {
   const [top = "", prefix = "", gitDirectory = "", commonDirectory = "", format, index = "", objects = ""] =
     located.split("\n");
   if (top.startsWith("--")) throw new Failure("needs_context", "Countersign needs git 2.32 or later.");
+  // Git takes any folder with HEAD, objects and refs for a repository, and a delta could have written those.
+  if (`${realpathSync.native(cwd)}/`.startsWith(`${gitDirectory}/`)) {
+    throw new Failure(
+      "needs_context",
+      `${gitDirectory} is a git directory, or its files pose as a git repository, so its settings were not used.\nNext: run this from the root of your checkout`,
+    );
+  }
   const root = resolve(top);
   if (format !== "sha1") {
     throw new Failure("needs_context", `${root} uses ${String(format)} objects; only SHA-1 is supported.`);

@@ -16,6 +16,9 @@ export interface Sealing {
   refused: Finding[];
 }
 
+/** In the spellings that git refuses on every system. */
+const GITMODULES = /(^|[/\\])(\.gitmodules|gitmod~[1-4])[. ]*($|[/:])/i;
+
 type Refusals = Map<RawPath, Finding>;
 
 /** Replays a capture, which was measured from the snapshot's view, on the snapshot itself, in git objects alone. */
@@ -81,6 +84,7 @@ async function replay(
       unsafePathReason(path) ??
       (submodule && `is inside the submodule ${fromRaw(submodule)}, which is a repository of its own`) ??
       unsupported(old?.mode, mode, content) ??
+      (mode === SYMLINK && GITMODULES.test(path) ? "is a link, and git checks out none by that name" : undefined) ??
       (mode ? await tree.obstacle(path) : undefined);
     if (reason) {
       refuse(refusals, path, reason);

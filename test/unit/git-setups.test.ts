@@ -578,3 +578,23 @@ describe("a change lands", () => {
     await expect(store.send(root)).rejects.toThrow("uses sha256 objects; only SHA-1 is supported");
   });
 });
+
+test("files that pose as a repository in a subfolder are not taken for one", async () => {
+  const root = scratchFolder();
+  const marker = join(scratchFolder(), "ran");
+  writeFiles(root, {
+    "src/HEAD": "ref: refs/heads/main\n",
+    "src/objects/keep": "",
+    "src/refs/keep": "",
+    "src/config": `[core]\nrepositoryformatversion = 0\nworktree = lib\n[filter "f"]\nclean = "touch ${marker}; cat"\n`,
+    "src/lib/.gitattributes": "* filter=f\n",
+  });
+  commitAll(root);
+  for (const folder of ["src/lib", "src"]) {
+    const outcome = await findCheckout(join(root, folder))
+      .then(readWorkingTree)
+      .catch((error) => error.message);
+    expect(fs.existsSync(marker)).toBe(false);
+    expect(outcome).toContain("pose as a git repository");
+  }
+});

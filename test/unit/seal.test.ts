@@ -142,6 +142,8 @@ describe("sealing", () => {
     ["l", link("here/.."), "link that leaves"],
     ["l", link("HERE/.."), "link that leaves"],
     ["l", link("src/../.git"), "enters .git"],
+    [".gitmodules", link("Makefile"), "git checks out none"],
+    ["src/GITMOD~1", link("../Makefile"), "git checks out none"],
     ["l", link("a\0b"), "no usable target"],
   ])("refuses %j, and keeps the rest", async (path, entry, reason) => {
     const { refused, delta } = await sealOn(BEFORE, [
