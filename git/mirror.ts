@@ -78,7 +78,7 @@ export class Mirror {
     const refspecs = COPIED.map((folder) => `+${folder}/*:${folder}/*`);
     await this.git
       .with({}, { ...settings, "gc.auto": "6700" })
-      .bytes([...FETCH, "--prune", "--update-head-ok", "--", address, ...refspecs]);
+      .bytes([...FETCH, "--prune", "--update-head-ok", "--update-shallow", "--", address, ...refspecs]);
   }
 
   /** Fetches one commit, without its history where the server allows that. Returns its tree, if it is there. */

@@ -107,11 +107,12 @@ class Filler {
   private async lfsFiles(link: Link, { lfsFiles, lfsUrl }: External, prefix: RawPath): Promise<Filling[]> {
     const found: Filling[] = [];
     const smallestFirst = lfsFiles.toSorted((a, b) => a.pointer.size - b.pointer.size);
+    let server: LfsServer | undefined;
     for (let start = 0; start < smallestFirst.length; start += BATCH_SIZE) {
       const batch = smallestFirst.slice(start, start + BATCH_SIZE);
       let offers: Promise<Map<string, Offer>> | undefined;
       const download = async (pointer: Pointer): Promise<string> => {
-        const server = this.lfsServer(link, lfsUrl);
+        server ??= this.lfsServer(link, lfsUrl);
         offers ??= server.ask(batch.map((file) => file.pointer));
         const reply = await server.download((await offers).get(pointer.sha256));
         return storeLfsFile(this.store, pointer, reply).finally(() => reply.destroy());
@@ -130,9 +131,9 @@ class Filler {
   }
 
   private lfsServer(link: Link, configured: string | undefined): LfsServer {
-    const own = `${link.location.address.replace(/\.git$/, "")}.git/info/lfs`;
     const target = configured === undefined ? link : link.towards(locate(this.services, withoutUser(configured)));
     if (!isHttp(target.location.url)) throw new Error("LFS files are fetched only over http or https");
+    const own = `${target.location.address.replace(/\.git$/, "")}.git/info/lfs`;
     return new LfsServer(target, configured?.startsWith("http") ? withoutUser(configured).replace(/\/+$/, "") : own);
   }
 

@@ -13,8 +13,10 @@ const MEDIA_TYPE = "application/vnd.git-lfs+json";
 export const BATCH_SIZE = 100;
 const MAX_REPLY_BYTES = 8 * 2 ** 20;
 const MAX_REDIRECTS = 5;
+/** How long a server may be silent, before its reply or within it. */
 const REPLY_MS = 60_000;
-const DOWNLOAD_MS = 30 * 60_000;
+/** A firewall that drops packets would otherwise cost a timeout for every file. */
+const MAX_SILENCES = 3;
 
 const Offer = z.object({
   oid: z.string(),
@@ -27,6 +29,9 @@ export type Offer = z.infer<typeof Offer>;
 
 /** Downloads through Git LFS's batch API. */
 export class LfsServer {
+  /** Why each of an origin's latest requests got no answer. */
+  private readonly silences = new Map<string, Failure[]>();
+
   constructor(
     private readonly link: Link,
     private readonly endpoint: string,
@@ -40,7 +45,6 @@ export class LfsServer {
       method: "POST",
       headers: { accept: MEDIA_TYPE, "content-type": MEDIA_TYPE, ...this.link.authorization(url) },
       body: Buffer.from(JSON.stringify({ operation: "download", transfers: ["basic"], objects })),
-      signal: AbortSignal.timeout(REPLY_MS),
     });
     const body = parseJson((await readAtMost(reply, MAX_REPLY_BYTES)).toString());
     const offers = z.object({ objects: z.array(Offer) }).safeParse(body).data?.objects;
@@ -55,10 +59,9 @@ export class LfsServer {
       throw this.failure(`${this.endpoint} does not have it: ${offer?.error?.message ?? "it gave no reason"}`);
     }
     const first = new URL(action.href);
-    const signal = AbortSignal.timeout(DOWNLOAD_MS);
     for (let url = first, hops = 0; ; hops++) {
       const headers = this.headersFor(url, url.origin === first.origin ? (action.header ?? {}) : {});
-      const reply = await this.send(url, { method: "GET", headers, signal });
+      const reply = await this.send(url, { method: "GET", headers });
       if (reply.statusCode === 200) return reply;
       reply.destroy();
       const { location } = reply.headers;
@@ -90,9 +93,26 @@ export class LfsServer {
       if (link.redact(url.href) !== url.href) throw this.failure(`the link to ${url.host} holds the token`);
     }
     const headers = { "user-agent": "git-lfs (countersign)", ...request.headers };
-    return link.outbound.send(url, { ...request, headers }).catch((error: unknown) => {
-      throw this.failure(link.outbound.explain(url, error));
-    });
+    const silences = this.silences.get(url.origin) ?? [];
+    const last = silences[MAX_SILENCES - 1];
+    if (last) throw last;
+
+    const stop = new AbortController();
+    const giveUp = (): void => {
+      stop.abort();
+    };
+    const unanswered = setTimeout(giveUp, REPLY_MS);
+    try {
+      const reply = await link.outbound.send(url, { ...request, headers, signal: stop.signal });
+      this.silences.delete(url.origin);
+      return reply.setTimeout(REPLY_MS, giveUp);
+    } catch (error) {
+      const failure = this.failure(link.outbound.explain(url, stop.signal.aborted ? "it did not answer" : error));
+      this.silences.set(url.origin, [...silences, failure]);
+      throw failure;
+    } finally {
+      clearTimeout(unanswered);
+    }
   }
 
   private failure(message: string): Failure {

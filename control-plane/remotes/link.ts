@@ -15,6 +15,7 @@ const SSH = "ssh -o BatchMode=yes -o ConnectTimeout=30 -o ServerAliveInterval=30
 const DENIED = /could not read (Username|Password)|Authentication failed|error: 40[13]|Permission denied \(/;
 const ABSENT = /repository '.*' not found|does not appear to be a git repository|not valid: is this a git repository/;
 const REDIRECTED = /error: 30\d/;
+const FOREIGN = /dubious ownership|unsafe repository/;
 const DECLINED = /\[remote rejected\]/;
 
 /** The way to one repository. It alone decides where a credential goes, and keeps it out of messages. */
@@ -116,6 +117,13 @@ export class Link {
       .replace(/could not read (Username|Password).*/, "HTTP 401");
     if (DECLINED.test(stderr)) return new Declined(`${address} declined the push: ${this.quote(said)}`);
     if (DENIED.test(stderr)) return this.denied(said);
+    // Git's own advice, to set safe.directory, would not help: a mirror reads none of the account's settings.
+    if (url.protocol === "file:" && FOREIGN.test(stderr)) {
+      return new Failure(
+        "needs_context",
+        `${address} belongs to another account, whose hooks would run as the server's.\nNext: register its ssh URL, or give the folder to the account that runs the server`,
+      );
+    }
     if (ABSENT.test(stderr)) {
       const hidden = isHttp(url) ? `, or hides it from ${this.credential ? "this token" : "those with no token"}` : "";
       const next = `check the URL${hidden && `; or ${this.remedy}`}`;

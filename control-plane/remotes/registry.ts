@@ -101,7 +101,10 @@ export async function removeRemote(services: Services, by: Principal, name: stri
 
 async function probe(services: Services, location: Location, credential: Credential | undefined): Promise<void> {
   if (credential && !isHttp(location.url)) {
-    throw new Failure("needs_context", `A token is sent only over http or https, and ${location.address} is neither.`);
+    throw new Failure(
+      "needs_context",
+      `A token is sent only over http or https, and ${location.address} is neither.\nNext: repeat the command without one`,
+    );
   }
   const remedy = "repeat the command with a token that can read and write it, in --token-env VARIABLE";
   const link = linkTo(services, location, credential, remedy);

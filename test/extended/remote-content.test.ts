@@ -1,5 +1,5 @@
 // Submodules and LFS files of a registered repository, and where its token may go while they are fetched.
-import { rmSync } from "node:fs";
+import { chownSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
 import { git, writeFiles } from "../../scripts/lib/installation.mjs";
@@ -129,6 +129,32 @@ test(".lfsconfig can name another listed host, which gets no token", async () =>
   expect((await snapshotOf("config")).notes).toMatch(/a\.bin: .*forges\.hosts/);
   project.commit(files(listed));
   expect(await snapshotOf("config")).toEqual({ filled: expect.any(String), notes: "" });
+
+  project.commit({ ".lfsconfig": "[lfs]\nurl = git@127.0.0.1:acme/assets.git\n", "a.bin": forge.lfs("by ssh\n") });
+  await snapshotOf("config");
+  const asked = [forge, listed].flatMap(({ requests }) => requests.map(({ line }) => line));
+  expect(asked).toContain("POST /acme/assets.git/info/lfs/objects/batch");
+});
+
+test("an LFS store that does not answer is not asked for every file", async () => {
+  const files = Object.fromEntries([..."abcdef"].map((name) => [`${name}.bin`, forge.lfs(`silent ${name}\n`)]));
+  await register(cs, forge, "silent", { ".gitattributes": LFS_ATTRIBUTES, ...files });
+  for (let cut = 0; cut < 3; cut++) forge.once(/lfs-files/, () => undefined);
+  expect((await snapshotOf("silent")).notes).toMatch(/f\.bin: .*cannot be reached/);
+  expect((await snapshotOf("silent")).notes).toBe("");
+});
+
+test("a shallow repository on disk gives a snapshot, and one of another account says why it cannot", async () => {
+  const project = listed.create("deep", FILES);
+  const tip = project.commit({ "a.txt": "" });
+  const shallow = join(listed.folder, "shallow.git");
+  git(listed.folder, "clone", "--quiet", "--bare", "--depth=1", `file://${project.bare}`, shallow);
+  await cs.api("/remotes", { json: { url: shallow } });
+  const take = async () => (await cs.api("/remotes/shallow/snapshots", { json: {} })).json();
+  expect(await take()).toMatchObject({ snapshot: { base_commit: tip } });
+  if (process.getuid() !== 0) return;
+  chownSync(shallow, 65534, 65534);
+  expect(await take()).toMatchObject({ message: expect.stringContaining("another account") });
 });
 
 test("an LFS link or redirect leads only to a listed store, and its bytes are checked", async () => {
