@@ -58,6 +58,7 @@ async function write(
   const { root } = current.scratch.checkout;
   const { snapshot, delta, stacked_on: below = [] } = delivery;
   const id = delivery.evidence.task;
+  const applyAll = [...below, id].map((task) => `countersign apply ${task}`).join(" && ");
   const contentOf = checkApproved(delivery);
   const refuse = (what: string, paths: string[], next: string): Failure =>
     new Failure("destination_changed", `Nothing was written: ${what}\nThe approved change is kept.\nNext: ${next}`, {
@@ -71,11 +72,15 @@ async function write(
     DiskForms.of(current.scratch, delta.changes),
     uncommittedInSubmodules(current, memo),
   ]);
+  // A refresh would follow the registered repository, and come no nearer to this checkout.
+  const meetRemote =
+    snapshot.remote &&
+    `countersign push ${id}; or, in a clone of ${snapshot.remote.name} with no changes, git fetch && git switch --detach ${String(snapshot.base_commit)} && ${applyAll}`;
   if (!related) {
     throw refuse(
-      `${root} is not the task's repository: it lacks the commit ${String(snapshot.base_commit)}.`,
+      `${root} is not the task's repository, or is behind it: it lacks the commit ${String(snapshot.base_commit)}.`,
       [],
-      `change into the repository that countersign show ${id} names`,
+      meetRemote ?? `change into the repository that countersign show ${id} names`,
     );
   }
 
@@ -90,12 +95,13 @@ async function write(
   }
   if (moved.length > 0 && below.length > 0) {
     const what = `task ${id} was verified on top of ${listSome(below)}, which must be applied first. Different here: ${listSome(moved)}`;
-    throw refuse(what, moved, [...below, id].map((task) => `countersign apply ${task}`).join(" && "));
+    const restack = `if the checkout has moved besides, countersign refresh ${[...below, id].join(" ")}`;
+    throw refuse(what, moved, meetRemote ?? `${applyAll}; ${restack}`);
   }
   if (moved.length > 0) {
     const what = `the checkout has moved since the snapshot, so the gates never saw it. Changed: ${listSome(moved)}`;
     const first = inSubmodules.edited.length > 0 ? "commit or stash the changes inside submodules, then " : "";
-    throw refuse(what, moved, `${first}countersign refresh ${id}`);
+    throw refuse(what, moved, meetRemote ?? `${first}countersign refresh ${id}`);
   }
 
   const widen = `git sparse-checkout add their folder, and repeat countersign apply ${id}`;

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
+import { join } from "shlex";
 import { Git } from "../../git/git.js";
 import { isPassing, type Client } from "../../proto/client.js";
 import { BranchName } from "../../proto/forge.js";
@@ -37,13 +38,21 @@ export async function push(prefix: string, options: PushOptions): Promise<Report
   const { id } = before;
   if (before.approval && !before.remote && !before.push) request.repository ??= await matchCheckout(client, before);
 
-  const again = `The push may be part done, and a repeat is safe.\nNext: countersign push ${id}${options.pr ? " --pr" : ""}`;
+  const again = `The push may be part done, and a repeat is safe.\nNext: ${repeat(id, options)}`;
   using _interrupt = onInterrupt(options, () => ({ status: "cancelled", id, message: again }));
   const { task, notes } = await client.post(taskPath(id, "/push"), request, PushReply).catch((error: unknown) => {
     throw isPassing(error) ? new Failure(error.status, `${error.message}\n${again}`, { id }) : error;
   });
   for (const note of notes) tell(note);
   return taskReport({ ...task, notes: [...task.notes, ...notes] });
+}
+
+/** With a flag left out, it could finish the push somewhere else. */
+function repeat(id: string, { pr, draft, base, branch, repo }: PushOptions): string {
+  const flags = Object.entries({ pr, draft, base, branch, repo }).flatMap(([name, value]) =>
+    typeof value === "string" ? [`--${name}`, value] : value ? [`--${name}`] : [],
+  );
+  return join(["countersign", "push", id, ...flags]);
 }
 
 /** The registered repository that is a remote of the task's checkout, `origin` before any other. */
@@ -69,9 +78,10 @@ async function matchCheckout(client: Client, { id, repository }: TaskView): Prom
       });
     }
   }
+  const token = remotes[0]?.url.protocol === "file:" ? "" : " --token-env VARIABLE";
   throw new Failure(
     "needs_context",
-    `No remote of ${folder} is a registered repository, so the server has nowhere to push task ${id}.\nNext: countersign repo add ${remotes[0]?.address ?? "URL"} --token-env VARIABLE, or add --repo NAME`,
+    `No remote of ${folder} is a registered repository, so the server has nowhere to push task ${id}.\nNext: countersign repo add ${remotes[0]?.address ?? "URL"}${token}, or add --repo NAME`,
     { id },
   );
 }

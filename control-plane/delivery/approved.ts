@@ -6,6 +6,7 @@ import { canonicalJson } from "../../proto/hash.js";
 import { POLICY_FILE } from "../../proto/policy.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
+import { listSome } from "../../proto/text.js";
 import { loadCurrentDelta } from "../evidence/deltas.js";
 import type { Fetched } from "../remotes/mirrors.js";
 import type { Remote } from "../remotes/registry.js";
@@ -56,10 +57,13 @@ export async function checkBase({ task, base }: Approved, { name }: Remote, fetc
     );
   }
   if ((await mirror.resolve(base, "tree")) !== snapshot.tree) {
-    const [extra, next] = snapshot.remote
-      ? ["the tasks that it is stacked on", `push and merge those, then countersign refresh ${id}`]
+    const [extra, next] = task.stacked_on?.length
+      ? [
+          `the tasks that it is stacked on: ${listSome(task.stacked_on)}`,
+          `push and merge those, then ${snapshot.remote ? "" : "git pull and "}countersign refresh ${id}`,
+        ]
       : [
-          "uncommitted edits, untracked files or the tasks that it is stacked on",
+          "uncommitted edits or untracked files",
           `commit and git push those, then countersign refresh ${id}; or, to leave them out, countersign refresh ${id} --ref ${short}`,
         ];
     throw new Failure(

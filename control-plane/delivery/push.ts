@@ -71,7 +71,9 @@ async function deliver(
   };
   if (existing && existing.state !== "open") {
     const ended = `The pull request ${existing.url} is ${existing.state}`;
-    if (existing.state === "closed" || (existing.commit !== commit && earlier?.commit !== commit)) {
+    // At a commit that is not the task's, someone has added to what was last pushed.
+    const carried = existing.commit && branch.own.includes(existing.commit) ? existing.commit : earlier?.commit;
+    if (existing.state === "closed" || (carried !== commit && existing.commit !== commit)) {
       const next = `${existing.state === "closed" ? "reopen it, or " : ""}countersign push ${task.id} --pr --branch NEW`;
       throw new Failure("destination_changed", `${ended}.\nNext: ${next}`);
     }

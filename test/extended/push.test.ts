@@ -37,7 +37,9 @@ describe("embedded", () => {
         // The server's git outlives it, and would repeat a request that was merely cut.
         return { code: 502, body: "" };
       });
-      expect(await push(task, ...flags), String(pattern)).toMatchObject(refused(3, /a repeat is safe/));
+      expect(await push(task, ...flags), String(pattern)).toMatchObject(
+        refused(3, `a repeat is safe.\nNext: countersign push ${task.id} ${flags.join(" ")}$`),
+      );
     };
 
     await killAt(/^POST .*receive-pack/, { arrives: false }, "--pr", "--branch", "never");
@@ -100,7 +102,28 @@ describe("embedded", () => {
     const upper = await approvedOn(cs, "moving", "echo two >two.txt");
     succeeded(await cs.json(["refresh", task.id, upper.id]));
     await cs.approve(await cs.json(["wait", upper.id]));
-    expect(await push(upper)).toMatchObject(refused(2, /no committed base[^]*stacked/));
+    expect(await push(upper)).toMatchObject(refused(2, `no committed base.*stacked on: ${task.id}`));
+  });
+
+  test("a revision is not taken for merged when only an earlier one was, and can be applied to a clone", async () => {
+    const project = await register(cs, forge, "earlier");
+    const clone = join(cs.caller.folder, "behind");
+    git(cs.caller.folder, "clone", "--quiet", project.bare, clone);
+    const base = project.commit({ "later.txt": "later\n" });
+    const task = await approvedOn(cs, "earlier", "echo one >one.txt");
+    const { branch } = succeeded(await push(task)).push;
+    await forge.openPull("acme/earlier", { branch });
+    await forge.mergePull("acme/earlier", 1);
+    await revised(cs, task, "echo two >two.txt");
+    succeeded(await push(task));
+    expect(await push(task, "--pr")).toMatchObject(refused(4, /is merged[^]*--branch NEW/));
+
+    const apply = () => cs.json(["apply", task.id], clone);
+    expect(await apply()).toMatchObject(refused(4, `git fetch && git switch --detach ${base} && countersign apply`));
+    git(clone, "fetch", "--quiet");
+    expect(await apply()).toMatchObject(refused(4, `has moved[^]*git switch --detach ${base}`));
+    git(clone, "switch", "--quiet", "--detach", base);
+    succeeded(await apply());
   });
 
   test("a checkout's task needs a registered remote and a committed base, and cannot dodge the default branch's gates", async () => {
