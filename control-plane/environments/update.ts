@@ -1,5 +1,5 @@
 import type { DeltaSummary, Finding } from "../../proto/delta.js";
-import type { Environment, SetupStep, Update } from "../../proto/environment.js";
+import type { Environment, Update } from "../../proto/environment.js";
 import type { Policy } from "../../proto/policy.js";
 import { messageOf } from "../../proto/status.js";
 import { clip } from "../../proto/text.js";
@@ -32,6 +32,23 @@ export function touchesInputs({ origin }: Environment, changed: string[]): boole
   return changed.some(pathMatcher(origin.watched, { broad: false }));
 }
 
+/** One project's part of an update. */
+interface Part {
+  project: Project;
+  manifests: Map<string, string>;
+  commands: string[];
+  /** The manifests whose dependencies this delta changed, and not one below it in a stack. */
+  edited: string[];
+  /** The lock files that hold nothing of the worker's. */
+  written: string[];
+}
+
+const REASONS = {
+  unused: "is an input of set-up, which ran without this change to it",
+  written: "was written by set-up, not by the worker",
+  edited: "changes dependencies, so the gates ran in an environment of its own, with no new install script run",
+};
+
 /** What a delta's changes to set-up's input files call for. Of those changes, set-up sees only dependencies. */
 export async function assessUpdate(
   store: Store,
@@ -39,77 +56,69 @@ export async function assessUpdate(
   { setup, image }: Policy,
   proposal: Proposal,
 ): Promise<Assessment> {
-  const { origin } = environment;
   const { changed, earlier } = proposal;
-  const [reviewed, snapshot, result] = [origin.tree, proposal.snapshot, proposal.result].map(
-    (tree) => new Files(store.objects, tree),
-  ) as [Files, Files, Files];
-  const projects = await findProjects(reviewed, setup, origin.folders);
-  const [before, after] = [
-    await findProjects(snapshot, setup, origin.folders),
-    await findProjects(result, setup, origin.folders),
-  ];
-  const reasons = new Map<string, string>();
-  const flag = (paths: Iterable<string>, reason: string): void => {
-    for (const path of paths) if (changed.includes(path)) reasons.set(path, reason);
-  };
-  const isOther = pathMatcher(await otherInputs(reviewed, setup, projects), { broad: false });
-  const UNUSED = "is an input of set-up, which ran without this change to it";
-  flag([...changed.filter(isOther), image?.dockerfile ?? ""], UNUSED);
+  const filesOf = (tree: string): Files => new Files(store.objects, tree);
+  const projectsIn = (tree: string): Promise<Project[]> =>
+    findProjects(filesOf(tree), setup, environment.origin.folders);
+  const reviewed = await projectsIn(environment.origin.tree);
+  const [before, after] = [await projectsIn(proposal.snapshot), await projectsIn(proposal.result)];
+  const isOther = pathMatcher(await otherInputs(filesOf(environment.origin.tree), setup, reviewed), { broad: false });
+  const known = [...reviewed, ...after].flatMap(({ manifests, locks }) => [...manifests.keys(), ...locks]);
+  const touched = changed.filter((path) => isOther(path) || known.includes(path) || path === image?.dockerfile);
 
-  const manifests = new Map<string, string | undefined>();
-  const steps: SetupStep[] = [];
-  const locks: string[] = [];
-  const regenerated: string[] = [];
-  let own = false;
-  const findings = (): Finding[] =>
-    [...reasons].map(([file, reason]) => ({ kind: "setup_input", severity: "flag", file, line: null, reason }));
-  for (const project of projects) {
-    const same = (other: Project): boolean => other.cwd === project.cwd && other.installer === project.installer;
-    const [from = project, to] = [before.find(same), after.find(same)];
-    flag([...project.manifests.keys(), ...(to?.manifests.keys() ?? []), ...project.locks], UNUSED);
-    // A delta that takes the installer or its lock file away leaves nothing to update.
-    if (!to || (to.unlocked && project.install.length > 0)) continue;
-    let accepted: Map<string, string>, inherited: Map<string, string>;
-    try {
-      [inherited, accepted] = [accept(project, from), accept(project, to)];
-    } catch (error) {
-      return {
-        findings: findings(),
-        regenerated: earlier?.regenerated ?? [],
-        update_problem: clip(messageOf(error), 1000),
-      };
-    }
-    const edited = differing(inherited, accepted);
-    const lockEdited = project.locks.some((path) => changed.includes(path));
-    if (edited.length === 0 && !lockEdited && differing(project.manifests, accepted).length === 0) continue;
-    const commands = project.update(project.manifests, accepted);
-    if (commands.length === 0) continue;
-
-    for (const path of [...project.manifests.keys(), ...accepted.keys()]) manifests.set(path, accepted.get(path));
-    steps.push(...toSteps(project, commands, true));
-    locks.push(...project.locks);
-    own ||= edited.length > 0 || lockEdited;
-    const written = project.locks.filter((path) => !accepted.has(path));
-    regenerated.push(...written.filter((path) => edited.length > 0 || earlier?.regenerated.includes(path)));
-    flag(written, "was written by set-up, not by the worker");
-    flag(edited, "changes dependencies, so the gates ran in an environment of its own, with no new install script run");
+  let parts: Part[];
+  try {
+    parts = inSafeOrder(reviewed.flatMap((project) => partOf(project, before, after, changed) ?? []));
+  } catch (error) {
+    return { findings: [], regenerated: earlier?.regenerated ?? [], update_problem: clip(messageOf(error), 1000) };
   }
-  if (!own) return { findings: findings(), regenerated };
+  const findings = touched.map((file): Finding => {
+    const role = (["edited", "written"] as const).find((key) => parts.some((part) => part[key].includes(file)));
+    return { kind: "setup_input", severity: "flag", file, line: null, reason: REASONS[role ?? "unused"] };
+  });
+  const regenerated = parts.flatMap(({ edited, written }) =>
+    written.filter((path) => edited.length > 0 || earlier?.regenerated.includes(path)),
+  );
+  const locks = parts.flatMap(({ project }) => project.locks);
+  const own = parts.some(({ edited }) => edited.length > 0) || locks.some((path) => changed.includes(path));
+  if (!own) return { findings, regenerated };
 
-  const inputsWith = async (locksFrom: Files): Promise<string> => {
+  const inputsWithLocksOf = async (tree: string): Promise<string> => {
     const inputs = new Selection(store, environment.inputs);
-    await inputs.copy(locksFrom, locks);
-    for (const [path, text] of manifests) {
-      await (text === undefined ? inputs.remove(path) : inputs.write(new Map([[path, text]])));
-    }
+    for (const { project } of parts) for (const path of project.manifests.keys()) await inputs.remove(path);
+    await inputs.copy(filesOf(tree), locks);
+    for (const { manifests } of parts) await inputs.write(manifests);
     return inputs.save();
   };
-  const sealed = await inputsWith(result);
+  const sealed = await inputsWithLocksOf(proposal.result);
   const locked = proposal.locked || (earlier?.locked === true && earlier.inputs === sealed);
   // A worker has no registry, so a lock file from its hand could only be a guess, or point somewhere else.
-  const inputs = locked ? sealed : await inputsWith(snapshot);
-  return { findings: findings(), regenerated, update: { inputs, steps, locks, regenerated, locked } };
+  const inputs = locked ? sealed : await inputsWithLocksOf(proposal.snapshot);
+  const steps = parts.flatMap(({ project, commands }) => toSteps(project, commands, true));
+  return { findings, regenerated, update: { inputs, steps, locks, regenerated, locked } };
+}
+
+function partOf(project: Project, before: Project[], after: Project[], changed: string[]): Part | undefined {
+  const same = (other: Project): boolean => other.cwd === project.cwd && other.installer === project.installer;
+  const [from = project, to] = [before.find(same), after.find(same)];
+  // A delta that takes the installer or its lock file away leaves nothing to update.
+  if (!to || (to.unlocked && project.install.length > 0)) return undefined;
+  const manifests = accept(project, to);
+  const edited = differing(accept(project, from), manifests);
+  const lockEdited = project.locks.some((path) => changed.includes(path));
+  if (edited.length === 0 && !lockEdited && differing(project.manifests, manifests).length === 0) return undefined;
+  const commands = project.update(project.manifests, manifests);
+  const written = project.locks.filter((path) => !manifests.has(path));
+  return commands.length > 0 ? { project, manifests, commands, edited, written } : undefined;
+}
+
+function inSafeOrder(parts: Part[]): Part[] {
+  const last = parts.filter(({ project }) => project.installsLiveCode);
+  if (last.length > 1) {
+    const names = last.map(({ project }) => project.found).join(" and ");
+    throw new Error(`${names} both change. One change may add dependencies to only one Python project.`);
+  }
+  return [...parts.filter((part) => !last.includes(part)), ...last];
 }
 
 function accept(reviewed: Project, proposed: Project): Map<string, string> {

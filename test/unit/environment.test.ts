@@ -195,6 +195,23 @@ describe("a delta's change to set-up's inputs", () => {
     expect((await (await planned(NPM)).after({ "package.json": manifest })).update_problem).toContain(specifier);
   });
 
+  test("gives uv no build backend, pip no comment, and nothing a turn after a wheel is installed", async () => {
+    const project = (dependencies) => `[project]\nname = "a"\nversion = "1"\ndependencies = ${json(dependencies)}\n`;
+    const files = { "pyproject.toml": project([]), "uv.lock": "", "go.mod": "module a", "api/requirements.txt": "" };
+    const plan = await planned(files, "cd api && pytest");
+    const backend = '[build-system]\nrequires = ["x"]\n';
+    const { update } = await plan.after({ "pyproject.toml": project(["b>=1"]) + backend, "go.mod": "module b" });
+    expect(plan.show(update.inputs, "pyproject.toml")).toMatch(/^[^x]*b>=1[^x]*$/);
+    expect(update.steps.map(({ argv }) => argv[0])).toEqual(["go", "uv", "uv"]);
+
+    const requirements = { "api/requirements.txt": "# coding: utf-7\nb # +AAo--e x\n" };
+    expect((await plan.after(requirements)).update_problem).toContain("only one Python project");
+    plan.commit(files);
+    const alone = await plan.after(requirements);
+    expect(plan.show(alone.update.inputs, "api/requirements.txt").trim()).toBe("b");
+    expect((await plan.after({ "pyproject.toml": project(["b @ ./b"]) })).update_problem).toContain("b @ ./b");
+  });
+
   test("can add only a name and a version to requirements", async () => {
     const plan = await planned({ "requirements.txt": "-e .\n" });
     const problem = async (line) => (await plan.after({ "requirements.txt": `-e .\n${line}\n` })).update_problem;
@@ -214,6 +231,7 @@ describe("a delta's change to set-up's inputs", () => {
       "x.tar.gz",
       "a --config-settings x=y",
       "a\f-e x",
+      `a${"!1".repeat(400)}@`,
     ]) {
       expect(await problem(line), line).toContain("Only a name and version");
     }

@@ -26,6 +26,8 @@ export interface Project {
   env?: Record<string, string>;
   offline_env?: Record<string, string>;
   path?: { before?: string[]; after?: string[] };
+  /** What it installs can run at the start of the next command, so no command may follow its update. */
+  installsLiveCode?: boolean;
   /** What set-up may see of a worker's manifest. Throws an `Error` that says why if it may see none of it. */
   accept(reviewed: string | undefined, proposed: string): string;
   /** Commands that bring the lock files and what is installed up to the manifests, and run no install script. */

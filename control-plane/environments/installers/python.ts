@@ -2,10 +2,13 @@ import { posix } from "node:path";
 import { join as quote } from "shlex";
 import { LOCAL_PREFIX } from "../../../proto/environment.js";
 import type { Files } from "../files.js";
-import { addedLines, readAll, type Installer, type Project } from "./project.js";
+import { readAll, type Installer, type Project } from "./project.js";
+import { acceptPyproject, acceptRequirements } from "./python-manifests.js";
 
 const COMMON = {
   toolchain: "python3",
+  // A wheel can bring a `.pth` file, or a program that takes another's place on PATH.
+  installsLiveCode: true,
   usedBy: /\b(python[\d.]*|pytest|pip3?|uv|mypy|ruff|tox)\b/,
   env: { PIP_DISABLE_PIP_VERSION_CHECK: "1", UV_PYTHON_DOWNLOADS: "never", UV_LINK_MODE: "copy" },
 };
@@ -45,16 +48,11 @@ async function uv(files: Files, cwd: string): Promise<Project | undefined> {
     watched: [],
     offline_env: { UV_OFFLINE: "1", UV_NO_SYNC: "1" },
     path: { before: [posix.join("/workspace", cwd, ".venv/bin")] },
-    accept: (_, proposed) => proposed,
+    accept: acceptPyproject,
     // With no build, no package's code runs.
     update: () => ["uv lock --no-build", `${sync} --no-build`],
   };
 }
-
-/** A name, with extras, versions, markers and hashes. Anything else could have pip run code. */
-const REQUIREMENT =
-  /^(#.*|([A-Za-z\d][\w.-]*(\[[\w,. -]*\])?([\s(]*[<>=!~]=?=?\s*[\w.*+!]+[,)]*)*\s*(;[\w\s.<>=!~'"(),*]*)?)?(\s*--hash=\w+:\w+)*\s*(\\|\s#.*)?)$/;
-const ARCHIVE = /\.(zip|whl|tgz|tbz|txz|tlz|tar(\.\w+)?)\b/i;
 
 async function pip(files: Files, cwd: string): Promise<Project | undefined> {
   const at = (name: string): string => posix.join(cwd, name);
@@ -91,14 +89,7 @@ async function pip(files: Files, cwd: string): Promise<Project | undefined> {
     others: [...others],
     watched: [],
     offline_env: { PIP_NO_INDEX: "1" },
-    accept(reviewed, proposed) {
-      const odd = addedLines(reviewed, proposed).find(
-        (line) => line.length > 1000 || !REQUIREMENT.test(line) || ARCHIVE.test(line.replace(/(^|\s)#.*/, "")),
-      );
-      if (odd) throw new Error(`has the new line "${odd}". Only a name and version from a registry can be added`);
-      // Without these, a reviewed line could have a new package built from source.
-      return proposed.replace(/^\s*--no-binary.*$/gm, "");
-    },
+    accept: acceptRequirements,
     update: () => [`${install} --only-binary :all:`],
   };
 }
