@@ -56,7 +56,11 @@ export const ReviseRequest = z.strictObject({ message: Prose.max(100_000) });
 
 /** Onto a new snapshot, or onto the result of another task. */
 export const RefreshRequest = z.union([
-  z.strictObject({ snapshot: Snapshot }),
+  z.strictObject({
+    snapshot: Snapshot,
+    /** The tasks that will be stacked on this one, and whose gates its environment must serve too. */
+    under: z.array(z.string().max(64)).max(100).default([]),
+  }),
   z.strictObject({ on: z.string().max(64) }),
 ]);
 export type RefreshRequest = z.infer<typeof RefreshRequest>;

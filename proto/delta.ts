@@ -74,6 +74,8 @@ export const Finding = BoundFinding.extend({
 });
 export type Finding = z.infer<typeof Finding>;
 
+export const UNTRIED_INPUT = "is an input of set-up, which ran without this change to it";
+
 export const FindingView = BoundFinding.extend({ check: z.string().optional() }).meta({ id: "Finding" });
 
 export function bound(finding: Finding): z.infer<typeof BoundFinding> {

@@ -64,6 +64,12 @@ export const Environment = z.object({
   /** For a stacked task: the dependencies that the tasks below it changed. */
   update: Update.optional(),
   /** What the control plane needs to tell whether a delta changes the inputs. */
-  origin: z.object({ tree: Oid, folders: Strings, watched: Strings }),
+  origin: z.object({
+    tree: Oid,
+    folders: Strings,
+    /** Patterns for its inputs, and for files that could turn out to be manifests. */
+    watched: Strings,
+    candidates: Strings,
+  }),
 });
 export type Environment = z.infer<typeof Environment>;

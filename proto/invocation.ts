@@ -62,6 +62,8 @@ export const Outcome = z.enum([
   "setup_failed",
   /** The installer refused the dependencies that the worker asked for. */
   "update_failed",
+  /** A service did not start on the delta. */
+  "service_failed",
   "sandbox_unavailable",
   "sandbox_lost",
 ]);

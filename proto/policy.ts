@@ -25,14 +25,26 @@ const Paths = listOf(RepositoryPath, 1000).default([]);
 
 const Commands = listOf(
   z.preprocess(
-    (value) => (isRecord(value) ? value : { argv: value }),
+    (value) => {
+      if (!isRecord(value)) return { argv: value };
+      const { run, ...rest } = value as { run?: unknown };
+      return { argv: run, ...rest };
+    },
     z.strictObject({ argv: Command, cwd: RepositoryPath.default(".") }),
   ),
   32,
+).refine(
+  ([first, second]) => !(second && first?.argv.length === 1 && /^(npm|pip3?|uv|cargo|go)$/.test(String(first.argv[0]))),
+  "a list holds whole commands, as in [npm ci]",
 );
 
 const SetupFile = z.preprocess(
-  (value) => (value === false ? { run: [] } : isRecord(value) && !("argv" in value) ? value : { run: value }),
+  (value) =>
+    typeof value === "boolean"
+      ? { run: value ? undefined : [] }
+      : isRecord(value) && !("argv" in value)
+        ? value
+        : { run: value },
   z
     .strictObject({
       /** Without it, the commands are detected from lock files. */

@@ -98,13 +98,13 @@ export const Task = Brief.extend({
   approval: Approval.nullable(),
   applied: z.boolean(),
   push: Push.optional(),
-  /** Why set-up refused the latest change of dependencies, for the next attempt. */
-  update_failure: z.string().optional(),
+  /** Why the latest delta did not reach the gates, for the next attempt. */
+  setback: z.string().optional(),
   /** The delta that a refresh replayed. Until the next revision, no worker is called. */
   replayed: z.string().optional(),
   /** A refresh that did not merge. The task keeps its own snapshot and delta until a revision takes up these. */
   conflict: z.object({ basis: Basis, delta: DeltaSummary, files: z.array(ConflictedFile) }).optional(),
-  /** The conflict that a revision handed to the worker. */
+  /** Every conflict that a revision has handed to the worker. */
   resolving: z.array(ConflictedFile).optional(),
 });
 export type Task = z.infer<typeof Task>;

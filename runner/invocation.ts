@@ -99,13 +99,12 @@ async function openSandbox(
 async function runWorker(host: Host, use: Use<WorkerManifest>, image: string): Promise<Partial<InvocationResult>> {
   const { manifest, lease } = use;
   const { sandbox, missing } = await openSandbox(host, use, image, viewsOf(manifest).tree);
-  const fresh = manifest.tree === manifest.snapshot.tree;
   if (missing.length > 0) {
     throw new Stop("gate_missing", `A gate's program is not in the sandbox: ${listSome([...new Set(missing)])}.`);
   }
   await startServices(sandbox, manifest, lease.log).catch((error: unknown) => {
     // An earlier attempt may have broken the service, and only a worker can mend that.
-    if (fresh || !(error instanceof Stop) || error.outcome !== "setup_failed") throw error;
+    if (!(error instanceof Stop) || error.outcome !== "service_failed") throw error;
     lease.log.add("note", error.message);
   });
   host.sandboxes.startSpare(sandbox.image, manifest, lease.signal);

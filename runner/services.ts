@@ -1,5 +1,6 @@
 import type { Service } from "../proto/environment.js";
 import type { Manifest } from "../proto/invocation.js";
+import { POLICY_FILE } from "../proto/policy.js";
 import { lastLines } from "../proto/text.js";
 import type { Log } from "./log.js";
 import { Excerpt } from "./output.js";
@@ -40,5 +41,9 @@ async function start(sandbox: Sandbox, manifest: Manifest, service: Service): Pr
   // One that exits with 0 has gone into the background.
   const ended = running.then((code) => (code === 0 ? checking : `ended with exit code ${String(code)}.`));
   const failure = await Promise.race([checking, ended]);
-  if (failure) throw new Stop("setup_failed", `The service ${name} ${failure}${lastLines(output.end())}`);
+  if (failure) {
+    const hint = failure.includes("code 127") ? `\nIts program must be in the image that ${POLICY_FILE} names.` : "";
+    const outcome = manifest.tree === manifest.snapshot.tree ? "setup_failed" : "service_failed";
+    throw new Stop(outcome, `The service ${name} ${failure}${lastLines(output.end())}${hint}`);
+  }
 }

@@ -57,9 +57,6 @@ case $action in
     # The first form touches only what differs, but refuses if the storage driver did not keep the layer's inodes.
     git read-tree -m -u "$2" 2>/dev/null || git read-tree --reset -u "$2"
     cp -p "$GIT_INDEX_FILE" .git/index
-    # Whatever set-up left here is no part of a worker's change, whether or not the repository ignores it.
-    [ ! -f $state/installed ] || git ls-files -z --others --directory | tr '\n\0' '?\n' |
-      sed 's|[][\\* ]|\\&|g; s|^|/|' | tee $state/installed >.git/info/exclude
     date='2000-01-01T00:00:00Z'
     GIT_AUTHOR_DATE=$date GIT_COMMITTER_DATE=$date \
       git -c user.name=Countersign -c user.email=snapshot@countersign.invalid commit-tree -m Snapshot "$1" >.git/refs/heads/main
@@ -93,7 +90,15 @@ case $action in
     find /tmp -mindepth 1 -maxdepth 1 -user worker -exec sh -c 'chmod -R u+rwX "$@"; rm -rf "$@"' sh {} +
     # A hook manager's install script sets this.
     git config --file .git/config --unset core.hooksPath || true
-    : >$state/installed
+    # What set-up left here is no part of a worker's change, whether or not the repository ignores it. Each file is
+    # named, since a worker may add its own beside it, unless an installer owns the folder or there are thousands.
+    git ls-files -z --others | tr '\n\0' '?\n' | awk '
+      match("/" $0, /\/(node_modules|\.?venv|\.yarn)\//) { owned[substr($0, 1, RSTART + RLENGTH - 2)]; next }
+      { files[++count] = $0 }
+      END {
+        for (n in files) { path = files[n]; if (count > 5000 && path ~ /\//) sub(/[^\/]*$/, "", path); owned[path] }
+        for (path in owned) print path
+      }' | sed 's|[][\\* ]|\\&|g; s|^|/|' | tee $state/installed >.git/info/exclude
     ;;
 
   # capture SNAPSHOT TREE: ends the worker's processes, and prints how the workspace, which began as TREE, differs

@@ -25,7 +25,9 @@ export async function refresh(prefixes: string[], options: RefreshOptions): Prom
   const waiting = tasks.some(({ applied }) => !applied) ? tasks.filter(({ applied }) => !applied) : tasks;
   for (const { id } of tasks.filter((task) => !waiting.includes(task))) tell(`Task ${id} is already applied.`);
 
-  let onto: RefreshRequest = { snapshot: await newSnapshot(client, waiting[0]?.remote ?? null, options.ref) };
+  const remote = waiting[0]?.remote ?? null;
+  const under = waiting.slice(1).map(({ id }) => id);
+  let onto: RefreshRequest = { snapshot: await newSnapshot(client, remote, options.ref), under };
   const stack: Replayed[] = [];
   for (const task of waiting) {
     const replayed = await replay(client, task, onto, options);
@@ -41,7 +43,7 @@ export async function refresh(prefixes: string[], options: RefreshOptions): Prom
     else if (stack.length === 1) reports.push(await seeThrough(client, task, options));
     else reports.push(taskReport(await follow(client, task, options)));
   }
-  return summarise(reports);
+  return summarise(reports, remote !== null);
 }
 
 async function newSnapshot(client: Client, remote: TaskView["remote"], ref?: string): Promise<Snapshot> {
@@ -70,7 +72,7 @@ async function replay(client: Client, { id }: TaskView, onto: RefreshRequest, op
 }
 
 /** The first task that failed, or else the top of the stack, with all of them under `tasks`. */
-function summarise(reports: Report[]): Report {
+function summarise(reports: Report[], isRemote: boolean): Report {
   const tasks = reports.map(({ document }) => document);
   const failed = tasks.filter(({ status }) => status !== "ok");
   const document = { status: "ok" as const, ...(failed[0] ?? tasks.at(-1)), tasks };
@@ -82,7 +84,10 @@ function summarise(reports: Report[]): Report {
       `Some of these are stacked on one that failed. To go on without it: countersign refresh ${good.join(" ")}`,
     );
   } else if (good.length > 1) {
-    texts.push(`Approve each, then apply them in this order: ${good.join(" ")}`);
+    const landing = isRemote
+      ? "Push the first, and refresh the rest once it is merged"
+      : "Approve each, then apply them in this order";
+    texts.push(`${landing}: ${good.join(" ")}`);
   }
   return { document, text: texts.join("\n\n") };
 }

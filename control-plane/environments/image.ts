@@ -27,5 +27,5 @@ export async function planImage(
   const selection = new Selection(store);
   await selection.copy(files, await files.match(patterns), (path) => posix.relative(context, path));
   await selection.write(new Map([[CONTEXT_DOCKERFILE, text]]));
-  return { image: { dockerfile, context: await selection.save() }, watched: [dockerfile] };
+  return { image: { dockerfile, context: await selection.save() }, watched: [dockerfile, ...patterns] };
 }

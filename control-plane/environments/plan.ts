@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { LOCAL_PREFIX, type Environment, type SetupStep } from "../../proto/environment.js";
 import { toArgv, type Gate } from "../../proto/gate.js";
 import { POLICY_FILE, type Policy } from "../../proto/policy.js";
@@ -5,7 +6,7 @@ import { Files } from "./files.js";
 import { planImage } from "./image.js";
 import { otherInputs, Selection, type Store } from "./inputs.js";
 import type { Project } from "./installers/project.js";
-import { commandLine, findFolders, findProjects } from "./projects.js";
+import { commandLine, DETECTED_BY, findFolders, findProjects } from "./projects.js";
 import { planServices } from "./services.js";
 
 /** Set-up is not root, so whatever it would install for the whole system goes to the worker's home. */
@@ -22,7 +23,7 @@ export async function planEnvironment(
   const files = new Files(store.objects, trees.source);
   const folders = await findFolders(files, setup, gates);
   const found = await findProjects(files, setup, folders);
-  const notes = setup?.run ? [] : found.flatMap(describe);
+  const notes = setup?.run ? [] : [...found.flatMap(describe), ...(await undetected(files, found))];
   const projects = found.filter(({ unlocked }) => setup?.run ?? !unlocked);
   if (projects.length === 0 && !setup && !policy.image && !policy.services) return { notes };
 
@@ -41,7 +42,10 @@ export async function planEnvironment(
   const { services, env: serviceEnv } = planServices(policy.services);
   const merged = (key: "env" | "offline_env"): Record<string, string> =>
     Object.fromEntries(projects.flatMap((project) => Object.entries(project[key] ?? {})));
-  const watched = projects.flatMap((project) => [...project.watched, ...project.manifests.keys()]);
+  const watched = projects.flatMap(({ cwd, manifests }) => [
+    ...manifests.keys(),
+    ...DETECTED_BY.map((name) => posix.join(cwd, name)),
+  ]);
   const environment: Environment = {
     version: 1,
     image: custom?.image,
@@ -58,6 +62,7 @@ export async function planEnvironment(
       tree: trees.source,
       folders: [...new Set(projects.map(({ cwd }) => cwd))],
       watched: [...new Set([...watched, ...locks, ...others, ...(custom?.watched ?? [])])],
+      candidates: projects.flatMap(({ candidates }) => candidates),
     },
   };
   return { environment, notes };
@@ -65,6 +70,29 @@ export async function planEnvironment(
 
 function describe({ installer, found, install: [command], unlocked }: Project): string[] {
   return unlocked ? [unlocked] : command ? [`Detected ${installer} from ${found}. Set-up: ${command}`] : [];
+}
+
+/** The toolchain of each file that declares dependencies but is no ground for a detected set-up. */
+const UNDETECTED = {
+  "pyproject.toml": "python3",
+  "setup.py": "python3",
+  Pipfile: "python3",
+  "Cargo.toml": "cargo",
+  Gemfile: "ruby",
+  "composer.json": "php",
+  "pom.xml": "java",
+  "build.gradle": "java",
+  "build.gradle.kts": "java",
+};
+
+async function undetected(files: Files, projects: Project[]): Promise<string[]> {
+  const names: string[] = [];
+  for (const [name, toolchain] of Object.entries(UNDETECTED)) {
+    if (!projects.some((project) => project.toolchain === toolchain) && (await files.file(name))) names.push(name);
+  }
+  return names.length > 0
+    ? [`Nothing is installed from ${names.join(" or ")}. For that, commit a setup in ${POLICY_FILE}.`]
+    : [];
 }
 
 function stepsOf(projects: Project[], { setup }: Policy, gates: Gate[]): SetupStep[] {

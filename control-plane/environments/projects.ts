@@ -11,6 +11,15 @@ import { python } from "./installers/python.js";
 
 const INSTALLERS = [node, python, cargo, go];
 
+/** Adding one of these changes what is detected. */
+export const DETECTED_BY = [
+  "{package-lock,npm-shrinkwrap}.json",
+  "{yarn,uv,Cargo}.lock",
+  "pnpm-lock.yaml",
+  "*requirements*.txt",
+  "go.{mod,work}",
+];
+
 /** What these hold is not what the repository's own code needs. */
 const ASIDE =
   /^(\..*|docs?|examples?|samples?|tests?|fixtures?|testdata|bench(marks?)?|vendor|third_party|node_modules)$/i;
@@ -35,9 +44,12 @@ export async function findFolders(files: Files, setup: Setup, gates: Gate[]): Pr
       for (; folder !== "."; folder = posix.dirname(folder)) folders.add(folder.replace(/\/$/, ""));
     }
   }
-  if ((await findProjects(files, setup, [...folders])).length > 0) return [...folders].sort();
+  const found = await findProjects(files, setup, [...folders]);
+  if (setup?.run ?? found.some(({ install }) => install.length > 0)) return [...folders].sort();
   const top = (await files.children(".")).filter(({ path, isFolder }) => isFolder && !ASIDE.test(path));
-  return top.length > MAX_SUBFOLDERS ? ["."] : [".", ...top.map(({ path }) => path)];
+  return top.length > MAX_SUBFOLDERS
+    ? [...folders].sort()
+    : [...new Set([...folders, ...top.map(({ path }) => path)])].sort();
 }
 
 /** `folders` must have each folder before those inside it. */
@@ -69,7 +81,7 @@ async function declaredProject(files: Files, setup: NonNullable<Setup>): Promise
     manifests: await readAll(files, await files.match(setup.manifests)),
     locks: setup.locks,
     others: [],
-    watched: setup.manifests,
+    candidates: setup.manifests,
     accept: (_, proposed) => proposed,
     update: () =>
       setup.update.map(({ argv, cwd }) => `${cwd === "." ? "" : `${quote(["cd", cwd])} && `}${quote(argv)}`),

@@ -1,11 +1,11 @@
-import type { DeltaSummary, Finding } from "../../proto/delta.js";
+import { UNTRIED_INPUT, type DeltaSummary, type Finding } from "../../proto/delta.js";
 import type { Environment, Update } from "../../proto/environment.js";
 import type { Policy } from "../../proto/policy.js";
 import { messageOf } from "../../proto/status.js";
 import { clip } from "../../proto/text.js";
 import { pathMatcher } from "../evidence/audit.js";
 import { Files } from "./files.js";
-import { otherInputs, Selection, type Store } from "./inputs.js";
+import { Selection, type Store } from "./inputs.js";
 import type { Project } from "./installers/project.js";
 import { toSteps } from "./plan.js";
 import { findProjects } from "./projects.js";
@@ -29,7 +29,7 @@ export interface Assessment extends Pick<DeltaSummary, "update" | "update_proble
 export const NO_UPDATE: Assessment = { findings: [], regenerated: [] };
 
 export function touchesInputs({ origin }: Environment, changed: string[]): boolean {
-  return changed.some(pathMatcher(origin.watched, { broad: false }));
+  return changed.some(pathMatcher([...origin.watched, ...origin.candidates], { broad: false }));
 }
 
 /** One project's part of an update. */
@@ -44,7 +44,7 @@ interface Part {
 }
 
 const REASONS = {
-  unused: "is an input of set-up, which ran without this change to it",
+  unused: UNTRIED_INPUT,
   written: "was written by set-up, not by the worker",
   edited: "changes dependencies, so the gates ran in an environment of its own, with no new install script run",
 };
@@ -53,7 +53,7 @@ const REASONS = {
 export async function assessUpdate(
   store: Store,
   environment: Environment,
-  { setup, image }: Policy,
+  { setup }: Policy,
   proposal: Proposal,
 ): Promise<Assessment> {
   const { changed, earlier } = proposal;
@@ -62,12 +62,12 @@ export async function assessUpdate(
     findProjects(filesOf(tree), setup, environment.origin.folders);
   const reviewed = await projectsIn(environment.origin.tree);
   const [before, after] = [await projectsIn(proposal.snapshot), await projectsIn(proposal.result)];
-  const isOther = pathMatcher(await otherInputs(filesOf(environment.origin.tree), setup, reviewed), { broad: false });
-  const known = [...reviewed, ...after].flatMap(({ manifests, locks }) => [...manifests.keys(), ...locks]);
-  const touched = changed.filter((path) => isOther(path) || known.includes(path) || path === image?.dockerfile);
+  const isInput = pathMatcher(environment.origin.watched, { broad: false });
+  const touched = changed.filter((path) => isInput(path) || after.some(({ manifests }) => manifests.has(path)));
 
   let parts: Part[];
   try {
+    for (const project of reviewed) await requireLocks(project, filesOf(proposal.result), changed);
     parts = inSafeOrder(reviewed.flatMap((project) => partOf(project, before, after, changed) ?? []));
   } catch (error) {
     return { findings: [], regenerated: earlier?.regenerated ?? [], update_problem: clip(messageOf(error), 1000) };
@@ -96,6 +96,19 @@ export async function assessUpdate(
   const inputs = locked ? sealed : await inputsWithLocksOf(proposal.snapshot);
   const steps = parts.flatMap(({ project, commands }) => toSteps(project, commands, true));
   return { findings, regenerated, update: { inputs, steps, locks, regenerated, locked } };
+}
+
+/** With its lock file gone, a changed manifest would be installed by nothing, and the gates would never try it. */
+async function requireLocks({ manifests, locks }: Project, result: Files, changed: string[]): Promise<void> {
+  const isChanged = async (path: string, present: boolean): Promise<boolean> =>
+    changed.includes(path) && Boolean(await result.file(path)) === present;
+  for (const manifest of manifests.keys()) {
+    for (const lock of (await isChanged(manifest, true)) ? locks : []) {
+      if (await isChanged(lock, false)) {
+        throw new Error(`${lock} is deleted. Put it back as it was; set-up brings it up to date.`);
+      }
+    }
+  }
 }
 
 function partOf(project: Project, before: Project[], after: Project[], changed: string[]): Part | undefined {

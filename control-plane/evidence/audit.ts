@@ -16,17 +16,15 @@ export function audit({ spec, policy }: Pick<Brief, "spec" | "policy">, changes:
   });
 }
 
-/** A gate need not read a file that had a conflict, so its markers are looked for here. */
-export function unresolvedConflicts(conflicts: ConflictedFile[], captured: CapturedChange[]): Finding[] {
-  return captured.flatMap(({ path, content }): Finding[] => {
-    const file = fromRaw(path);
-    if (!conflicts.some((conflict) => conflict.path === file)) return [];
-    const line =
-      content
-        .toString("latin1")
-        .split("\n")
-        .findIndex((text) => CONFLICT_MARKER.test(text)) + 1;
-    return line ? [{ kind: "conflict", severity: "refuse", file, line, reason: "still holds a conflict marker" }] : [];
+/** A gate need not read a file that had a conflict, and some conflicts leave no marker, so each is reported. */
+export function auditConflicts(conflicts: ConflictedFile[], captured: CapturedChange[]): Finding[] {
+  return conflicts.map(({ path: file, reason }): Finding => {
+    const change = captured.find(({ path }) => fromRaw(path) === file);
+    const lines = change?.content.toString("latin1").split("\n") ?? [];
+    const line = lines.findIndex((text) => CONFLICT_MARKER.test(text)) + 1;
+    if (line) return { kind: "conflict", severity: "refuse", file, line, reason: "still holds a conflict marker" };
+    const settled = change ? "check how it was settled" : "the task's own change to it is gone";
+    return { kind: "conflict", severity: "flag", file, line: null, reason: `did not merge (${reason}); ${settled}` };
   });
 }
 

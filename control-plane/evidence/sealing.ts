@@ -4,7 +4,7 @@ import type { Basis, ConflictedFile } from "../../proto/task.js";
 import { assessUpdate, NO_UPDATE, touchesInputs } from "../environments/update.js";
 import { storedView } from "../repos/views.js";
 import type { Services } from "../services.js";
-import { audit, unresolvedConflicts } from "./audit.js";
+import { audit, auditConflicts } from "./audit.js";
 import { withoutByProducts } from "./by-products.js";
 import type { CapturedChange } from "./capture.js";
 import { seal } from "./seal.js";
@@ -66,7 +66,7 @@ export async function sealAndAudit(
   const audited = audit(basis, delta.changes).filter(
     ({ kind, file }) => kind !== "out_of_scope" || !regenerated.includes(file),
   );
-  const findings = [...refused, ...audited, ...unresolvedConflicts(resolving, kept), ...leftOut, ...flagged];
+  const findings = [...refused, ...audited, ...leftOut, ...auditConflicts(resolving, kept), ...flagged];
   const summary: NewDelta["summary"] = {
     ...deltaHashes(delta),
     ...update,

@@ -1,4 +1,4 @@
-import { MAX_GATES } from "../../proto/gate.js";
+import { MAX_GATES, type Gate } from "../../proto/gate.js";
 import { POLICY_FILE } from "../../proto/policy.js";
 import type { Snapshot } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
@@ -14,6 +14,7 @@ export async function resolveBasis(
   services: Services,
   snapshot: Snapshot,
   own: TaskSpec,
+  laterGates: Gate[] = [],
 ): Promise<{ basis: Basis; instructions: string }> {
   const { repositories } = services;
   const { repository, tree, policy_tree, lineage } = snapshot;
@@ -34,7 +35,10 @@ export async function resolveBasis(
     );
   }
   const trees = { source: await storedView(services, snapshot, tree), policy: policy_tree };
-  const planned = await planEnvironment({ repositories, repository, objects }, trees, policy, gates);
+  const planned = await planEnvironment({ repositories, repository, objects }, trees, policy, [
+    ...gates,
+    ...laterGates,
+  ]);
   const { environment } = planned;
   return {
     basis: { spec: { ...own, gates }, policy, snapshot, environment, notes: [...notes, ...planned.notes] },

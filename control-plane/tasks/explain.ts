@@ -1,4 +1,4 @@
-import type { Finding } from "../../proto/delta.js";
+import { UNTRIED_INPUT, type Finding } from "../../proto/delta.js";
 import type { Actor } from "../../proto/evidence.js";
 import type { Push } from "../../proto/forge.js";
 import { describeGate, describeGateOutcome, describeOnSnapshot, type GateRecord } from "../../proto/gate.js";
@@ -31,9 +31,11 @@ export function waiting({ id, binding, snapshot, delta }: Task, waitingFor: "app
     delta?.patch_changed === undefined
       ? ""
       : ` The patch ${delta.patch_changed ? "has changed" : "adds and removes the same lines as before"}.`;
+  const untried = delta?.findings.filter(({ reason }) => reason === UNTRIED_INPUT).map(({ file }) => file) ?? [];
+  const caveat = untried.length > 0 ? ` Their environment was made without the change to ${listSome(untried, 5)}.` : "";
   return waitingFor === "apply"
     ? `Approved.\nNext: countersign ${snapshot.remote ? `push ${id}, with --pr for a pull request` : `apply ${id}`}`
-    : `The gates passed.${replay} Read the change: countersign diff ${id}\nNext: countersign approve ${id} --binding ${String(binding)}`;
+    : `The gates passed.${caveat}${replay} Read the change: countersign diff ${id}\nNext: countersign approve ${id} --binding ${String(binding)}`;
 }
 
 export function applied({ delta }: Task): string {
@@ -83,13 +85,14 @@ export function stopped(task: Task, outcome: Exclude<Outcome, "completed">, caus
       "needs_context",
       `The change of dependencies was refused. ${cause}${kept(task)}\nNext: ${revise(task, "A HINT")}`,
     ],
+    service_failed: ["gate_failed", `${cause}${kept(task)}\nNext: ${revise(task, "A HINT")}`],
     gate_missing: [
       "needs_context",
       `${cause} No model was called. ${WHAT_A_SANDBOX_HOLDS}\nNext: run the task again with another --gate or image`,
     ],
   };
   const [status, message] = endings[outcome];
-  return ["gate_missing", "setup_failed", "update_failed"].includes(outcome)
+  return ["gate_missing", "setup_failed", "update_failed", "service_failed"].includes(outcome)
     ? { status, message }
     : withNextStep(task, { status, message });
 }
@@ -172,9 +175,9 @@ export function cannotRefresh(task: Task): Ending {
   return refusal(task, task.delta?.files.length ? "cannot be refreshed" : "has no change to replay");
 }
 
-export function alreadyThere({ id }: Task): Ending {
+export function alreadyThere({ id, waiting_for }: Task): Ending {
   const message = `The new snapshot already has all of task ${id}'s change, so there is nothing to replay.`;
-  return { status: "needs_context", message: `${message}\nNext: countersign cancel ${id}` };
+  return { status: "needs_context", message: waiting_for ? `${message}\nNext: countersign cancel ${id}` : message };
 }
 
 export function conflicted(task: Task, files: ConflictedFile[]): Ending {

@@ -106,7 +106,11 @@ export function transition(task: Task, event: Event, at: string): Transition {
       if (task.invocation || task.applied || task.status === "cancelled") {
         return { refused: explain.cannotRevise(task) };
       }
-      if (task.conflict) move.rebase(task.conflict.basis, task.conflict.delta).set({ resolving: task.conflict.files });
+      if (task.conflict) {
+        move
+          .rebase(task.conflict.basis, task.conflict.delta)
+          .set({ resolving: [...(task.resolving ?? []), ...task.conflict.files] });
+      }
       return move
         .leave(task.waiting_for ? "failed" : null, "work")
         .set({ revisions: [...task.revisions, { message: event.message, question: task.question, by: event.by }] })
@@ -177,18 +181,18 @@ function afterWork(move: Move, { invocation, result, failedCall }: Finished): St
 
 /** The audit. A delta that changes dependencies stays here until set-up has written its lock files. */
 function afterSealing(move: Move): Step {
-  const { task } = move.set({ update_failure: undefined });
+  const { task } = move.set({ setback: undefined });
   const { findings = [], files = [], update_problem } = task.delta ?? {};
   const refusals = findings.filter(({ severity }) => severity === "refuse");
   if (refusals.length > 0) return move.end(explain.refusedPaths(task, refusals));
   if (files.length === 0) return move.end(explain.emptyDelta(task));
-  if (update_problem !== undefined) return afterFailedUpdate(move, update_problem);
+  if (update_problem !== undefined) return afterSetback(move, "update_failed", update_problem);
   return isAudited(task) ? move.leave("passed", "gate").start() : move.start();
 }
 
 function afterSetup(move: Move, { invocation, result }: Finished): Step {
   const { task } = move;
-  if (result.outcome === "update_failed") return afterFailedUpdate(move, result.message);
+  if (result.outcome === "update_failed") return afterSetback(move, result.outcome, result.message);
   if (result.outcome !== "completed") return move.end(explain.stopped(task, result.outcome, result.message));
   if (task.delta?.invocation !== invocation || task.delta.update?.locked === false) {
     return move.end(explain.stopped(task, "sandbox_unavailable", "Set-up handed over no lock file."));
@@ -196,12 +200,14 @@ function afterSetup(move: Move, { invocation, result }: Finished): Step {
   return afterSealing(move);
 }
 
-function afterFailedUpdate(move: Move, cause: string): Step {
-  return move.set({ update_failure: cause }).tryAgain(explain.stopped(move.task, "update_failed", cause));
+/** The delta kept the gates from running, which is as much the worker's to mend as a red one. */
+function afterSetback(move: Move, outcome: "update_failed" | "service_failed", cause: string): Step {
+  return move.set({ setback: cause }).tryAgain(explain.stopped(move.task, outcome, cause));
 }
 
 function afterGates(move: Move, { invocation, result }: Finished): Step {
   const { delta, verification: earlier } = move.task;
+  if (result.outcome === "service_failed") return afterSetback(move, result.outcome, result.message);
   if (result.outcome !== "completed") return move.end(explain.stopped(move.task, result.outcome, result.message));
   if (!delta || result.image === null) return move.end(explain.unfinishedGates(move.task));
   move.set({ verification: { invocation, delta: delta.invocation, image: result.image, gates: result.gates } });

@@ -72,7 +72,7 @@ export class Move {
 
   rebase({ spec, policy, snapshot, environment, notes, stacked_on }: Basis, delta: DeltaSummary): this {
     const basis = { spec, policy, snapshot, environment, notes, stacked_on };
-    return this.set({ ...basis, delta, verification: null, conflict: undefined, resolving: undefined });
+    return this.set({ ...basis, delta, verification: null, conflict: undefined });
   }
 
   wait(waiting_for: "approval" | "apply"): Step {

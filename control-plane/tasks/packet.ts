@@ -37,7 +37,7 @@ export function writePacket(task: Task, instructions: string): string {
     ["Conflicts", conflicts(task)],
     ["Refused changes", findings(task, "refuse")],
     ["Notes on the earlier changes", findings(task, "flag")],
-    ["The last change of dependencies was refused", task.update_failure && fenced(task.update_failure)],
+    ["Why the last attempt did not reach the gates", task.setback && fenced(task.setback)],
     ["The last gate run", redGate(task)],
     [
       "From the lead",
@@ -71,8 +71,9 @@ function environment(task: Task): string | undefined {
   ]);
 }
 
-function conflicts({ resolving = [] }: Task): string | undefined {
-  if (resolving.length === 0) return undefined;
+function conflicts({ resolving = [], verification }: Task): string | undefined {
+  // Once the gates have run on the new snapshot, the conflicts are settled.
+  if (resolving.length === 0 || verification) return undefined;
   const sides = `Between conflict markers, "${SIDES.ours}" is the repository's side and "${SIDES.theirs}" is the earlier work's.`;
   const files = bullets(resolving.slice(0, 100).map(({ path, reason }) => `${path}: ${reason}`));
   return `The repository has moved on, and the earlier work did not merge with it here:\n\n${files}\n\n${sides} Keep what both meant, and leave no marker.`;

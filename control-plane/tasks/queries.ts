@@ -87,7 +87,7 @@ export async function detailTask(db: Db, prefix: string): Promise<TaskDetail> {
 
 /** Programs read `outcome` as a closed list. The message tells set-up's failures apart. */
 function viewResult(result: InvocationResult): InvocationResult {
-  const fromSetup = result.outcome === "setup_failed" || result.outcome === "update_failed";
+  const fromSetup = ["setup_failed", "update_failed", "service_failed"].includes(result.outcome);
   return fromSetup ? { ...result, outcome: "sandbox_unavailable" } : result;
 }
 

@@ -33,7 +33,12 @@ export async function refresh(
   const { basis, instructions } =
     "on" in request
       ? { basis: stacked(task, await findTask(services.db, request.on)), instructions: undefined }
-      : await rebased(services, task, (await admitSnapshot(services, principal, request.snapshot)).snapshot);
+      : await rebased(
+          services,
+          task,
+          (await admitSnapshot(services, principal, request.snapshot)).snapshot,
+          request.under,
+        );
   const unmoved = canonicalJson(Basis.parse(task)) === canonicalJson(basis);
   if (unmoved && task.binding && !task.conflict) return id;
 
@@ -45,7 +50,12 @@ export async function refresh(
   const conflicts = merge.conflicts.filter(({ path }) => !locks.includes(path));
   const changes = merge.changes.filter(({ path }) => !locks.includes(fromRaw(path)));
   if (changes.length === 0 && conflicts.length === 0) throw refusal(explain.alreadyThere(task));
-  const sealed = await sealAndAudit(services, basis, changes, { earlier, derived: true, replays });
+  const sealed = await sealAndAudit(services, basis, changes, {
+    earlier,
+    derived: true,
+    replays,
+    resolving: [...(task.resolving ?? []), ...conflicts],
+  });
 
   const after = await changeTask(services, id, async (change) => {
     const delta = await storeDelta(change, nextName(change.task), sealed);
@@ -65,9 +75,11 @@ async function rebased(
   services: Services,
   task: Task,
   snapshot: Snapshot,
+  under: string[],
 ): Promise<{ basis: Basis; instructions: string }> {
   requireSameRepository(task, snapshot);
-  return resolveBasis(services, snapshot, { ...task.spec, gates: ownGates(task) });
+  const above = await Promise.all(under.map((id) => findTask(services.db, id)));
+  return resolveBasis(services, snapshot, { ...task.spec, gates: ownGates(task) }, above.flatMap(ownGates));
 }
 
 /** The task on top of `below`. It runs that one's gates too, so the top of a stack is checked by every gate in it. */

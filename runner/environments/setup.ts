@@ -136,12 +136,11 @@ export class Setup implements AsyncDisposable {
       throw new Stop("limit_exceeded", `${what} ran out of memory (the limit is sandbox.memory_mb).`);
     }
     const missing = whatWasMissing(exitCode, output.text());
+    const optional = step.needs?.required === false ? " If the gates do not need it, say setup: false." : "";
     const hint =
-      blame === "setup_failed" && /no such file|not found|cannot find|ENOENT/i.test(output.text())
-        ? `\nSet-up sees only its input files. If it needs more, list them under setup.inputs in ${POLICY_FILE}.`
-        : step.needs?.required === false
-          ? `\nIf the gates do not need this, say setup: false in ${POLICY_FILE}.`
-          : "";
+      blame === "setup_failed"
+        ? `\nSet-up sees only its input files. If it needs more, list them under setup.inputs in ${POLICY_FILE}.${optional}`
+        : "";
     throw this.failure(
       `${what} failed${missing ? `: ${missing}` : ` with exit code ${String(exitCode)}`}.`,
       output,

@@ -98,11 +98,30 @@ test("a conflict names its files and keeps the delta, and revise hands it to a w
   ]);
   expect(lazy).toMatchObject({
     status: "scope_violation",
-    findings: [{ check: "conflict", file: "a b.txt", line: 2 }],
+    findings: [
+      { check: "conflict", file: "a b.txt", line: 2 },
+      { severity: "flag", file: "gone.txt" },
+    ],
   });
   await cs.land(await cs.json(["revise", task.id, "-m", script("sed -i '/^[<=>]\\{7\\}/d' 'a b.txt'")]), repo);
   expect(read(repo, "a b.txt")).toBe(LINES.replace("two", "theirs\nmine"));
   expect(git(repo, "status", "--porcelain")).toBe(' M "a b.txt"\n?? new');
+});
+
+test("markers do not get past a revision that ends before its worker starts, and a stack has every member's set-up", async () => {
+  const repo = cs.repository({ "a.txt": "a\n" });
+  const { id } = await cs.run(repo, "echo mine >a.txt");
+  commit(repo, { "a.txt": "theirs\n", ".countersign.yaml": "setup: exit 1" });
+  await cs.json(["refresh", id], repo);
+  expect((await cs.json(["revise", id, "-m", "Resolve"])).message).toContain(`countersign refresh ${id}`);
+  commit(repo, { ".countersign.yaml": "" });
+  expect(await cs.json(["refresh", id], repo)).toMatchObject({ status: "scope_violation", findings: [{ line: 1 }] });
+
+  const lock = { "x/web/package.json": "{}", "x/web/package-lock.json": '{"lockfileVersion":3}' };
+  const [a, b] = [await cs.run(repo, "touch a"), await cs.run(repo, "touch b", "--gate", "cd x/web || true")];
+  commit(repo, lock);
+  const { tasks } = await cs.json(["refresh", a.id, b.id, "--detach"], repo);
+  expect(tasks[1].notes).toEqual([expect.stringContaining("x/web/package-lock.json")]);
 });
 
 test("a stack is verified together, and one that conflicts is left out of it", async () => {

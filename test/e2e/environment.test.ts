@@ -225,13 +225,19 @@ gates:
     ]);
   });
 
+  test("what set-up wrote is no part of the delta, and a worker's file beside it is", async () => {
+    const repo = cs.repository({ ".countersign.yaml": "setup: mkdir -p lib/made && touch lib/made/a 'lib/[b]'" });
+    expect((await cs.run(repo, "touch lib/mine lib/b")).files).toMatchObject([{ path: "lib/b" }, { path: "lib/mine" }]);
+  });
+
   test("a service is ready before the worker and the gates, and fresh for each", async () => {
     const counter =
       'n = 0; setTimeout(() => require("http").createServer((_, r) => r.end(String(++n))).listen(7070), 500)';
     const services = { counter: { run: "node counter.js", port: 7070, env: { COUNTER: "http://localhost:7070" } } };
     const repo = cs.repository({ ".countersign.yaml": JSON.stringify({ services }), "counter.js": counter });
     const first = 'test "$(curl -s $COUNTER)" = 1';
-    expect(await cs.run(repo, `${first}; touch a`, "--gate", first)).toMatchObject({ waiting_for: "approval" });
+    const work = `if grep -q "counter ended" /tmp/packet; then git checkout HEAD counter.js; touch a; else ${first}; echo "throw 1" >counter.js; fi`;
+    expect(await cs.run(repo, work, "--gate", first)).toMatchObject({ waiting_for: "approval", attempt: 2 });
 
     writeFiles(repo, { "counter.js": 'throw "no such table"' });
     const crashed = await cs.run(repo, "touch a");

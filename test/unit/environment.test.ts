@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readUserSettings } from "../../cli/user-settings.js";
@@ -7,6 +8,7 @@ import { withoutByProducts } from "../../control-plane/evidence/by-products.js";
 import { destinationOf } from "../../control-plane/registries/allowlist.js";
 import { readConventions } from "../../control-plane/repos/conventions.js";
 import { BareRepository } from "../../git/bare.js";
+import { UNTRIED_INPUT } from "../../proto/delta.js";
 import { readDockerfile } from "../../proto/dockerfile.js";
 import { parseBytes } from "../../proto/document.js";
 import { describeGate, GateInput } from "../../proto/gate.js";
@@ -22,7 +24,10 @@ const NPM = { "package.json": json({ dependencies: { a: "1" } }), "package-lock.
 async function planned(files, ...gates) {
   const root = scratchFolder();
   const commit = (more) => {
-    writeFiles(root, more);
+    for (const [path, text] of Object.entries(more)) {
+      if (text === null) rmSync(join(root, path));
+      else writeFiles(root, { [path]: text });
+    }
     return git(commitAll(root), "rev-parse", "HEAD^{tree}");
   };
   const tree = commit(files);
@@ -70,7 +75,7 @@ describe("detection", () => {
     ],
     [
       { "requirements.txt": "", "requirements-dev.txt": "", "requirements-docs.txt": "" },
-      /install -r requirements.txt -r requirements-dev.txt\n/,
+      /install -r requirements.txt -r requirements-dev.txt$/,
     ],
     [{ "uv.lock": "", "pyproject.toml": "", "requirements.txt": "" }, /\nuv sync --frozen/],
     [{ "go.mod": "require x v1.0.0" }, /^go mod download$/],
@@ -86,6 +91,8 @@ describe("detection", () => {
       /^cargo fetch --locked \(in api\)\nnpm ci \(in web\)$/,
     ],
     [{ ...NPM, "test/fixtures/x/package.json": "{}", "test/fixtures/x/yarn.lock": "" }, /^npm ci$/],
+    [{ ...NPM, ".countersign.yaml": "setup: true" }, /^npm ci$/],
+    [{ "package.json": "{}", "web/package.json": "{}", "web/package-lock.json": "" }, /^npm ci \(in web\)$/],
     [{ ...NPM, ".countersign.yaml": "setup: false" }, /^$/],
     [{ ...NPM, ".countersign.yaml": "setup: []" }, /^$/],
   ])("%j", async (files, steps) => {
@@ -124,6 +131,34 @@ describe("detection", () => {
       "packages/a/cli.js",
       "packages/a/package.json",
       "tools/gen.js",
+    ]);
+  });
+
+  test.each([
+    ["pip install -r requirements/test.txt", ["requirements/base.txt", "requirements/test.txt"]],
+    ["pip install -e '.[test]'", ["pyproject.toml", "src/a/__init__.py"]],
+    ["npm ci", ["package.json", "web/package-lock.json", "web/package.json"]],
+  ])("`%s` sees the files that it goes on to need", async (command, expected) => {
+    const empty = [
+      "requirements/base.txt",
+      "pyproject.toml",
+      "src/a/__init__.py",
+      "src/a/b.py",
+      "web/package.json",
+      "web/package-lock.json",
+    ];
+    const { list } = await planned({
+      ...Object.fromEntries(empty.map((path) => [path, ""])),
+      ...(command === "npm ci" && { "package.json": json({ scripts: { postinstall: "npm ci --prefix web" } }) }),
+      "requirements/test.txt": "-r base.txt",
+      ".countersign.yaml": json({ setup: [{ run: command }] }),
+    });
+    expect(list()).toEqual(expected);
+  });
+
+  test("an installer that is not detected is mentioned", async () => {
+    expect((await planned({ "pyproject.toml": "", "poetry.lock": "" })).notes).toEqual([
+      expect.stringContaining("from pyproject.toml"),
     ]);
   });
 
@@ -171,6 +206,32 @@ describe("a delta's change to set-up's inputs", () => {
     ).toBeUndefined();
     const go = await (await planned({ "go.mod": "module a" })).after({ "go.mod": "module a\nrequire b v1.0.0" });
     expect(go.regenerated).toEqual(["go.sum"]);
+  });
+
+  test.each(["npm-shrinkwrap.json", "lib/copied.js", "Dockerfile"])("is flagged when it writes %s", async (file) => {
+    const plan = await planned({
+      ...NPM,
+      ".countersign.yaml": "image: Dockerfile",
+      Dockerfile: "FROM a\nCOPY lib /lib",
+    });
+    expect((await plan.after({ [file]: "new" })).findings).toMatchObject([{ file, reason: UNTRIED_INPUT }]);
+  });
+
+  test("installs a new requirements file, takes out what was dropped, and keeps a manifest's layout", async () => {
+    const pip = await planned({ "requirements.txt": "Old_One==1\nkept" });
+    const { update } = await pip.after({ "requirements.txt": "kept", "requirements-dev.txt": "new" });
+    expect(update.steps.map(describeGate)).toEqual([
+      expect.stringMatching(/uninstall --yes old-one$/),
+      expect.stringContaining("-r requirements.txt -r requirements-dev.txt"),
+    ]);
+    const npm = await planned({ ...NPM, "package.json": '{\r\n\t"name": "a"\r\n}' });
+    const tabbed = (await npm.after({ "package.json": NPM["package.json"] })).update;
+    expect(npm.show(tabbed.inputs, "package.json")).toContain('\r\n\t\t"a": "1"');
+  });
+
+  test("may not delete the lock file of a manifest that it changes", async () => {
+    const { update_problem } = await (await planned(NPM)).after({ "package.json": "{}", "package-lock.json": null });
+    expect(update_problem).toContain("package-lock.json is deleted");
   });
 
   test("that changes no dependency is flagged, and needs no environment", async () => {
@@ -263,6 +324,7 @@ describe("the policy file", () => {
     ["services: [mysql]", "services.mysql: needs run"],
     ["services: { db: { run: a } }", "services.db: needs ready"],
     ["services: { postgres: { image: postgres:16 } }", "install its program"],
+    ["setup: [npm, ci]", "whole commands"],
     ["setup: { update: a }", "update and manifests go together"],
     ["image: ../Dockerfile", "outside the repository"],
   ])("refuses %j", (text, message) => {

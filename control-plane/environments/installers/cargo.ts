@@ -15,7 +15,7 @@ export const cargo: Installer = async (files, cwd) => {
     manifests: await readAll(files, await files.match([at("**/Cargo.toml")]), withoutTargets),
     locks: [at("Cargo.lock")],
     others: [".cargo/config.toml", ".cargo/config"].map(at),
-    watched: [at("**/Cargo.toml")],
+    candidates: [at("**/Cargo.toml")],
     env: { CARGO_HOME: "/home/worker/.cargo" },
     offline_env: { CARGO_NET_OFFLINE: "true" },
     // Fetching runs nothing: build scripts wait for the gates.

@@ -24,7 +24,7 @@ export const go: Installer = async (files, cwd) => {
     // Go records indirect dependencies in go.mod, which is therefore a lock file as well.
     locks: [...modules, ...sums],
     others: ["go.work", "go.work.sum"].map(at),
-    watched: [at("**/go.mod")],
+    candidates: [at("**/go.mod")],
     env: { GOPATH: "/home/worker/go", GOTOOLCHAIN: "local" },
     offline_env: { GOPROXY: "off" },
     // Go has no install scripts.

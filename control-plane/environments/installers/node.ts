@@ -59,7 +59,7 @@ export const node: Installer = async (files, cwd, commands) => {
     manifests,
     locks,
     others: [...[...SETTINGS, ...YARN_FOLDERS].map(at), ...others],
-    watched: [at("**/package.json")],
+    candidates: [at("**/package.json")],
     env: { YARN_ENABLE_TELEMETRY: "0" },
     offline_env: { npm_config_offline: "true" },
     path: { after: [posix.join("/workspace", cwd, "node_modules/.bin")] },
@@ -125,7 +125,12 @@ async function findPackages(
     if (text === undefined) continue;
     manifests.set(path, text);
     const [folder, manifest] = [posix.dirname(path), readPackage(text)];
-    others.push(...(await files.namedIn(Object.values(manifest.scripts ?? {}).join(" "), folder)).files);
+    const named = await files.namedIn(Object.values(manifest.scripts ?? {}).join(" "), folder);
+    // As in `npm ci --prefix web`.
+    const nested = named.folders.flatMap((each) =>
+      ["package.json", ".npmrc", ...Object.keys(LOCKS)].map((name) => posix.join(each, name)),
+    );
+    others.push(...named.files, ...nested);
     // An installer links a package's programs only if it finds them.
     const programs = typeof manifest.bin === "string" ? [manifest.bin] : Object.values(manifest.bin ?? {});
     if (path !== root) others.push(...programs.map((program) => posix.join(folder, program)));

@@ -39,10 +39,13 @@ export function withInstallScripts(text: string, commands: string): string {
     const hooks = [name, `pre${name}`, `post${name}`].filter((each) => Object.hasOwn(scripts, each));
     for (const hook of hooks) for (const word of [hook, ...wordsOf(scripts[hook] ?? "")]) kept.add(word);
   }
-  return format({
-    ...manifest,
-    scripts: Object.fromEntries(Object.entries(scripts).filter(([name]) => kept.has(name))),
-  });
+  return format(
+    {
+      ...manifest,
+      scripts: Object.fromEntries(Object.entries(scripts).filter(([name]) => kept.has(name))),
+    },
+    text,
+  );
 }
 
 const SPECIFIERS = [
@@ -86,10 +89,11 @@ export function withDependencies(reviewed: string | undefined, proposed: string)
   const odd = listed(after).find((entry) => !known.has(String(entry)) && !PLAIN_SPECIFIER.test(entry[1]));
   if (odd) throw new Error(`asks for ${odd[0]} as "${odd[1]}". Only a version from a registry can be added`);
   const taken = Object.fromEntries([...SPECIFIERS, ...DESCRIPTIONS].map((field) => [field, after[field]]));
-  return format({ ...before, ...taken });
+  return format({ ...before, ...taken }, reviewed ?? proposed);
 }
 
-/** With two spaces, since npm indents the lock file as it finds this indented. */
-function format(manifest: object): string {
-  return `${JSON.stringify(manifest, null, 2)}\n`;
+/** Installers lay out the lock file as they find the manifest laid out. */
+function format(manifest: object, like: string): string {
+  const text = `${JSON.stringify(manifest, null, /\n([ \t]+)"/.exec(like)?.[1] ?? 2)}\n`;
+  return like.includes("\r\n") ? text.replaceAll("\n", "\r\n") : text;
 }

@@ -22,7 +22,7 @@ export interface Project {
   /** Patterns for the other files that set-up sees. They can hold code, so it only ever sees reviewed ones. */
   others: string[];
   /** A pattern for any file that could become one of the `manifests`. */
-  watched: string[];
+  candidates: string[];
   env?: Record<string, string>;
   offline_env?: Record<string, string>;
   path?: { before?: string[]; after?: string[] };

@@ -21,6 +21,13 @@ export function acceptRequirements(reviewed = "", proposed: string): string {
   return bare(proposed).replace(/^\s*--no-binary.*$/gm, "");
 }
 
+export function requiredNames(requirements: Map<string, string>): string[] {
+  const names = [...requirements.values()].flatMap(
+    (text) => text.match(/^[A-Za-z\d][\w.-]*(?=[\s[(<>=!~;]|$)/gm) ?? [],
+  );
+  return [...new Set(names.map((name) => name.toLowerCase().replace(/[_.]/g, "-")))];
+}
+
 const Pyproject = z.looseObject({
   project: z.record(z.string(), z.unknown()).default({}),
   "dependency-groups": z.unknown().optional(),

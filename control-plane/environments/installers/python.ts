@@ -3,7 +3,7 @@ import { join as quote } from "shlex";
 import { LOCAL_PREFIX } from "../../../proto/environment.js";
 import type { Files } from "../files.js";
 import { readAll, type Installer, type Project } from "./project.js";
-import { acceptPyproject, acceptRequirements } from "./python-manifests.js";
+import { acceptPyproject, acceptRequirements, requiredNames } from "./python-manifests.js";
 
 const COMMON = {
   toolchain: "python3",
@@ -23,7 +23,7 @@ function importFrom(python: string, folders: string[]): string {
   return `printf '%s\\n' ${quote(paths)} >>"${site}/workspace.pth"`;
 }
 
-export const python: Installer = async (files, cwd) => (await uv(files, cwd)) ?? pip(files, cwd);
+export const python: Installer = async (files, cwd, commands) => (await uv(files, cwd)) ?? pip(files, cwd, commands);
 
 async function uv(files: Files, cwd: string): Promise<Project | undefined> {
   const at = (name: string): string => posix.join(cwd, name);
@@ -45,51 +45,71 @@ async function uv(files: Files, cwd: string): Promise<Project | undefined> {
     ),
     locks: [at("uv.lock")],
     others: ["uv.toml", ".python-version"].map(at),
-    watched: [],
+    candidates: [],
     offline_env: { UV_OFFLINE: "1", UV_NO_SYNC: "1" },
     path: { before: [posix.join("/workspace", cwd, ".venv/bin")] },
     accept: acceptPyproject,
-    // With no build, no package's code runs.
     update: () => ["uv lock --no-build", `${sync} --no-build`],
   };
 }
 
-async function pip(files: Files, cwd: string): Promise<Project | undefined> {
+const REQUIREMENTS_FILE = /^(requirements([-_](dev|tests?))?|(dev|test)[-_]requirements)\.txt$/;
+const BUILD_FILES = ["pyproject.toml", "setup.*", "README*", "LICENSE*"];
+/** Build backends look for the package. An editable install goes on to use the workspace's own files. */
+const PACKAGE_FILES = ["*/__init__.py", "src/*/__init__.py"];
+
+async function pip(files: Files, cwd: string, commands: string): Promise<Project | undefined> {
   const at = (name: string): string => posix.join(cwd, name);
-  const names = ["requirements", "requirements{-,_}{dev,test,tests}", "{dev,test}{-,_}requirements"];
-  const roots = (await files.children(cwd)).filter(({ path }) => /requirements.*\.txt$/.test(path)).length
-    ? await files
-        .match(names.map((name) => at(`${name}.txt*`)))
-        .then((all) => all.filter((path) => path.endsWith(".txt")))
-    : [];
-  const [found] = roots;
-  if (found === undefined) return undefined;
-  const paths = new Set(roots);
-  const others = new Set<string>();
+  const calls = commands.match(/\bpip3? install [^\n;&|]*/g)?.join("\n") ?? "";
+  const named = await files.match(
+    [...calls.matchAll(/\s(?:-r|--requirement)[ =]?(\S+)/g)].map(([, path = ""]) => at(path)),
+  );
+  const isUsual = (path: string): boolean =>
+    posix.dirname(path) === cwd && REQUIREMENTS_FILE.test(posix.basename(path));
+  const usual = (await files.children(cwd)).map(({ path }) => path).filter(isUsual);
+  const paths = new Set(named.length > 0 ? named : usual.sort((a, b) => a.length - b.length));
+  const roots = [...paths];
+  const locals = [...calls.matchAll(/\s(-e\s*|--editable[ =])?['"]?(\.[^\s['"]*)/g)];
   for (const path of paths) {
     const text = (await files.text(path)) ?? "";
     for (const [, included = ""] of text.matchAll(/^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)/gm)) {
       paths.add(posix.join(posix.dirname(path), included));
     }
-    for (const [, local = ""] of text.matchAll(/^\s*(?:-e\s+)?(\.[^\s[]*)/gm)) {
-      const build = (await files.file(at(local))) ? ["."] : ["pyproject.toml", "setup.*", "README*", "LICENSE*"];
-      for (const name of build) others.add(posix.join(cwd, local, name));
-    }
+    locals.push(...text.matchAll(/^\s*(-e\s*|--editable[ =])?(\.[^\s[]*)/gm));
   }
-  const install = `python3 -m pip install ${quote(roots.flatMap((path) => ["-r", posix.relative(cwd, path)]))}`;
+  const others: string[] = [];
+  for (const [, editable, local = ""] of locals) {
+    const names = (await files.file(at(local))) ? ["."] : [...BUILD_FILES, ...(editable ? PACKAGE_FILES : [])];
+    others.push(...(await files.match(names.map((name) => posix.join(cwd, local, name)))));
+  }
+  const [found] = [...roots, ...others];
+  if (found === undefined) return undefined;
+
+  const install = (from: string[]): string[] =>
+    from.length > 0
+      ? [`python3 -m pip install ${quote(from.flatMap((path) => ["-r", posix.relative(cwd, path)]))}`]
+      : [];
   return {
     ...COMMON,
     installer: "pip",
     cwd,
     found,
-    tools: [VIRTUAL_ENVIRONMENT],
-    install: [install, importFrom("python3", [cwd])],
+    tools: [VIRTUAL_ENVIRONMENT, importFrom("python3", [cwd])],
+    install: install(roots),
     manifests: await readAll(files, [...paths]),
     locks: [],
-    others: [...others],
-    watched: [],
+    others,
+    candidates: [],
     offline_env: { PIP_NO_INDEX: "1" },
     accept: acceptRequirements,
-    update: () => [`${install} --only-binary :all:`],
+    update(reviewed, proposed) {
+      // pip only ever adds. Whatever another package still needs comes back with the install.
+      const dropped = requiredNames(reviewed).filter((name) => !requiredNames(proposed).includes(name));
+      const from = [...proposed.keys()].filter((path) => (named.length > 0 ? named.includes(path) : isUsual(path)));
+      return [
+        ...(dropped.length > 0 ? [quote(["python3", "-m", "pip", "uninstall", "--yes", ...dropped])] : []),
+        ...install(from).map((line) => `${line} --only-binary :all:`),
+      ];
+    },
   };
 }
