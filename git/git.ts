@@ -38,14 +38,20 @@ export class Git {
     private readonly cwd: string,
     private readonly variables: Record<string, string> = {},
     private readonly settings: Record<string, string> = {},
+    private readonly limitMs?: number,
   ) {}
 
   with(variables: Record<string, string>, settings: Record<string, string> = {}): Git {
-    return new Git(this.cwd, { ...this.variables, ...variables }, { ...this.settings, ...settings });
+    return new Git(this.cwd, { ...this.variables, ...variables }, { ...this.settings, ...settings }, this.limitMs);
   }
 
   in(cwd: string): Git {
-    return new Git(cwd, this.variables, this.settings);
+    return new Git(cwd, this.variables, this.settings, this.limitMs);
+  }
+
+  /** Each command is ended, and fails, if it takes longer than this. */
+  within(limitMs: number): Git {
+    return new Git(this.cwd, this.variables, this.settings, limitMs);
   }
 
   spawn(args: string[]): ChildProcessWithoutNullStreams {
@@ -60,6 +66,7 @@ export class Git {
     const fixed = { LC_ALL: "C", GIT_TERMINAL_PROMPT: "0", GIT_OPTIONAL_LOCKS: "0", GIT_NO_REPLACE_OBJECTS: "1" };
     return spawn("git", args, {
       cwd: this.cwd,
+      timeout: this.limitMs,
       env: { ...env, ...fixed, GIT_CONFIG_COUNT: String(settings.length), ...this.variables },
     });
   }
@@ -78,6 +85,7 @@ export class Git {
       if (codeOf(end) === "ENOENT") {
         throw new Failure("needs_context", "git is not on PATH. Install git 2.32 or later.");
       }
+      if (child.killed) throw new GitError(String(args[0]), "it timed out");
       if (end !== 0) throw end instanceof Error ? end : new GitError(String(args[0]), stderr.trim());
     } finally {
       child.kill();

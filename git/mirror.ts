@@ -26,6 +26,8 @@ export interface NewCommit {
   message: string;
 }
 
+/** Git has a limit of its own on silence only over http. */
+const LIMITS_MS = { listing: 3 * 60_000, other: 60 * 60_000 };
 const COPIED = ["refs/heads", "refs/tags"];
 const FETCH = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
 
@@ -55,12 +57,16 @@ export class Mirror {
         "http.lowSpeedLimit": "1",
         "http.lowSpeedTime": "120",
       },
+      LIMITS_MS.other,
     );
   }
 
   async listRemote({ address, settings }: Connection): Promise<RemoteRefs> {
     const patterns = ["HEAD", ...COPIED.map((folder) => `${folder}/*`)];
-    const output = await this.git.with({}, settings).text(["ls-remote", "--symref", "--", address, ...patterns]);
+    const output = await this.git
+      .with({}, settings)
+      .within(LIMITS_MS.listing)
+      .text(["ls-remote", "--symref", "--", address, ...patterns]);
     const lines = output.split("\n").filter((line) => /^[0-9a-f]+\trefs\/(heads|tags)\/[^^]+$/.test(line));
     const branches = new Map<string, string>();
     for (const [oid = "", name] of lines.map((line) => line.split("\trefs/heads/"))) if (name) branches.set(name, oid);

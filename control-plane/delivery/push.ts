@@ -81,6 +81,12 @@ async function deliver(
     return [`${ended}, so nothing was sent.`];
   }
 
+  if (earlier?.commit === commit && !fetched.branches.has(branch.name)) {
+    const [holder] = await fetched.mirror.refsHolding(commit);
+    if (holder)
+      return [`The branch ${branch.name} was merged into ${holder.replace("refs/heads/", "")}, so nothing was sent.`];
+  }
+
   branch.checkWritable();
   const holders = (await checkBase(approved, remote, fetched)).filter((name) => name !== branch.name);
   const base =

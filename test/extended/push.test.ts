@@ -1,11 +1,13 @@
+import { spawn } from "node:child_process";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { git, Installation, writeFiles } from "../../scripts/lib/installation.mjs";
 import { approvedOn, approvedTree, FILES, register, revised, succeeded, withToken } from "../support/delivery.js";
 import { Embedded, Team } from "../support/deployments.js";
+import { scratchFolder } from "../support/files.js";
 import { GitHubMock } from "../support/forge-mocks.js";
-import { printed } from "../support/servers.js";
+import { end, freePort, printed } from "../support/servers.js";
 
 let forge, config;
 
@@ -191,4 +193,27 @@ test("team replicas share only PostgreSQL and a key, and push a task once betwee
   expect(
     JSON.stringify(await team.sql("SELECT * FROM remote, ledger_entry")) + team.serverProcess.printed,
   ).not.toContain(forge.token);
+});
+
+test("a git:// remote takes a branch, which a repeat does not bring back once it is merged and deleted", async () => {
+  const [folder, port] = [scratchFolder(), await freePort()];
+  const flags = ["--verbose", "--export-all", "--enable=receive-pack", "--listen=127.0.0.1", `--port=${port}`];
+  const daemon = spawn(join(git(folder, "--exec-path"), "git-daemon"), [...flags, `--base-path=${folder}`], {
+    env: { PATH: process.env.PATH },
+  });
+  onTestFinished(() => end(daemon));
+  await printed(daemon, /Ready/);
+  const plain = await Embedded.start({ config: { forges: { hosts: [`git://127.0.0.1:${port}`] } } });
+  onTestFinished(() => plain.remove());
+  git(folder, "clone", "--bare", plain.repository({ "a.txt": "a\n" }), "app.git");
+  const bare = join(folder, "app.git");
+
+  await plain.json(["repo", "add", `git://127.0.0.1:${port}/app.git`]);
+  const task = await plain.run(undefined, "touch b", "--repo", "app");
+  await plain.approve(task);
+  const { push } = await plain.json(["push", task.id]);
+  git(bare, "update-ref", "HEAD", push.commit);
+  git(bare, "branch", "--delete", push.branch);
+  expect(await plain.json(["push", task.id])).toMatchObject({ code: 0, push });
+  expect(git(bare, "branch", "--list", push.branch)).toBe("");
 });

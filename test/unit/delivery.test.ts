@@ -1,9 +1,11 @@
+import { PassThrough } from "node:stream";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { commitMessage, describeChange, mergeDescription, title } from "../../control-plane/delivery/describe.js";
 import { inert } from "../../control-plane/delivery/inert.js";
 import { locate } from "../../control-plane/remotes/hosts.js";
 import { Vault } from "../../control-plane/remotes/vault.js";
+import { Git } from "../../git/git.js";
 import { BranchName, ForgesConfig } from "../../proto/forge.js";
 import { git } from "../../scripts/lib/installation.mjs";
 import { scratchFolder } from "../support/files.js";
@@ -195,4 +197,9 @@ describe("text from models and users", () => {
     expect(description(long).length).toBeLessThan(50_000);
     expect(title(long)).toHaveLength(72);
   });
+});
+
+test("a git command that waits for ever is ended at its limit", async () => {
+  const silence = new PassThrough();
+  await expect(new Git(".").within(50).text(["hash-object", "--stdin"], silence)).rejects.toThrow("timed out");
 });
