@@ -83,8 +83,9 @@ async function deliver(
 
   if (earlier?.commit === commit && !fetched.branches.has(branch.name)) {
     const [holder] = await fetched.mirror.refsHolding(commit);
-    if (holder)
+    if (holder) {
       return [`The branch ${branch.name} was merged into ${holder.replace("refs/heads/", "")}, so nothing was sent.`];
+    }
   }
 
   branch.checkWritable();
