@@ -229,3 +229,11 @@ test("a download that is not the pinned one is refused", async () => {
     downloadPackage("process-warning@6.0.0", "sha512-other", join(scratchFolder(), "download")),
   ).rejects.toThrow("is not the pinned package");
 });
+
+test("Claude Code's shell has the environment's programs and variables, and its packet says how to add a dependency", async () => {
+  const setup = { run: "mkdir -p ~/.local/bin && ln -s /bin/echo ~/.local/bin/installed", env: { FLAVOUR: "plain" } };
+  const repo = cs.repository({ "package.json": "{}", ".countersign.yaml": JSON.stringify({ setup }) });
+  const task = await run(repo, [bash("installed $FLAVOUR >seen"), DONE], "--gate", "grep -qx plain seen");
+  expect(task, task.message).toMatchObject({ waiting_for: "approval", attempt: 1 });
+  expect(provider.calls[0].prompt).toContain("To add a dependency");
+});
