@@ -8,6 +8,7 @@ import { joinRecords } from "./git.js";
 import { MAX_POINTER_BYTES, parsePointer, type Pointer } from "./lfs.js";
 import type { Mirror } from "./mirror.js";
 import { GITLINK, parseListing, type TreeEntry } from "./objects.js";
+import { isAttributesFile } from "./stage.js";
 
 // What a tree in a mirror refers to and does not hold: submodules and LFS files.
 
@@ -58,7 +59,7 @@ async function readPointers(
   entries: Map<RawPath, TreeEntry>,
 ): Promise<External["lfsFiles"]> {
   const files = [...entries].filter(([, { mode }]) => mode.startsWith("100")).map(([path]) => path);
-  if (!files.some((path) => /(^|\/)\.gitattributes$/.test(path))) return [];
+  if (!files.some(isAttributesFile)) return [];
   const index = join(mirror.folder, `${randomUUID()}.index`);
   const git = mirror.git.with({ GIT_INDEX_FILE: index });
   let attributes: string[];

@@ -84,6 +84,13 @@ export class Tree {
     return node?.mode.startsWith("100") ? (node.content ?? this.objects.read(node.oid)) : undefined;
   }
 
+  /** The regular file that `path` leads to, once links are followed. */
+  async fileAt(path: RawPath): Promise<TreeEntry | undefined> {
+    const target = await this.resolve(path);
+    const entry = target ? await this.get(target) : undefined;
+    return entry?.mode.startsWith("100") ? entry : undefined;
+  }
+
   /** The submodule that `path` lies inside. */
   async submoduleAround(path: RawPath): Promise<RawPath | undefined> {
     const folders = path.split("/").slice(0, -1);

@@ -37,3 +37,9 @@ export function listSome(items: readonly string[], most = 20): string {
   const rest = items.length - most;
   return items.slice(0, most).join(", ") + (rest > 0 ? ` and ${String(rest)} more` : "");
 }
+
+/** Every string in a parsed document, at any depth. */
+export function textsIn(value: unknown): string[] {
+  if (typeof value === "string") return [value];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(textsIn) : [];
+}

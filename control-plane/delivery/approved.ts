@@ -12,7 +12,7 @@ import type { Fetched } from "../remotes/mirrors.js";
 import type { Remote } from "../remotes/registry.js";
 import { readConventions } from "../repos/conventions.js";
 import type { Services } from "../services.js";
-import { notApproved, staleBinding } from "../tasks/explain.js";
+import { undeliverable } from "../tasks/explain.js";
 import { evidenceOf } from "../tasks/lifecycle.js";
 
 /** A change whose stored evidence and delta still have the hashes that were approved. */
@@ -29,7 +29,7 @@ export async function loadApproved({ db }: Services, task: Task): Promise<Approv
   const { approval, snapshot } = task;
   const evidence = evidenceOf(task);
   if (!approval || !evidence || bindingOf(evidence) !== approval.binding) {
-    const { status, message } = approval ? staleBinding(task, approval.binding) : notApproved(task);
+    const { status, message } = undeliverable(task);
     throw new Failure(status, message);
   }
   if (snapshot.base_commit === null) {

@@ -20,10 +20,8 @@ export class Files {
     this.tree = new Tree(objects, oid);
   }
 
-  async file(path: string): Promise<TreeEntry | undefined> {
-    const target = await this.tree.resolve(rawPath(path));
-    const entry = target ? await this.tree.get(target) : undefined;
-    return entry?.mode.startsWith("100") ? entry : undefined;
+  file(path: string): Promise<TreeEntry | undefined> {
+    return this.tree.fileAt(rawPath(path));
   }
 
   async text(path: string, most = MAX_TEXT_BYTES): Promise<string | undefined> {

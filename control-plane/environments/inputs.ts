@@ -1,4 +1,4 @@
-import { formatPack, type ObjectReader } from "../../git/objects.js";
+import type { ObjectReader } from "../../git/objects.js";
 import { Tree } from "../../git/tree.js";
 import type { Policy } from "../../proto/policy.js";
 import { EMPTY_TREE } from "../../proto/snapshot.js";
@@ -57,12 +57,7 @@ export class Selection {
   }
 
   /** Returns the tree's id. */
-  async save(): Promise<string> {
-    const { repositories, repository } = this.store;
-    const { oid, objects } = this.tree.write();
-    if ((await repositories.knownTrees(repository, [oid])).length === 0) {
-      await repositories.addDelta(repository, await formatPack(objects), oid);
-    }
-    return oid;
+  save(): Promise<string> {
+    return this.store.repositories.addTree(this.store.repository, this.tree.write());
   }
 }

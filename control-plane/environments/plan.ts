@@ -6,7 +6,7 @@ import { Files } from "./files.js";
 import { planImage } from "./image.js";
 import { otherInputs, Selection, type Store } from "./inputs.js";
 import type { Project } from "./installers/project.js";
-import { commandLine, DETECTED_BY, findFolders, findProjects } from "./projects.js";
+import { commandLine, DETECTED_BY, detectProjects } from "./projects.js";
 import { planServices } from "./services.js";
 
 /** Set-up is not root, so whatever it would install for the whole system goes to the worker's home. */
@@ -21,8 +21,7 @@ export async function planEnvironment(
 ): Promise<{ environment?: Environment; notes: string[] }> {
   const { setup } = policy;
   const files = new Files(store.objects, trees.source);
-  const folders = await findFolders(files, setup, gates);
-  const found = await findProjects(files, setup, folders);
+  const found = await detectProjects(files, setup, gates);
   const notes = setup?.run ? [] : [...found.flatMap(describe), ...(await undetected(files, found))];
   const projects = found.filter(({ unlocked }) => setup?.run ?? !unlocked);
   if (projects.length === 0 && !setup && !policy.image && !policy.services) return { notes };

@@ -31,8 +31,8 @@ export function commandLine({ argv }: { argv: string[] }): string {
   return argv.join(" ");
 }
 
-/** Where to look: the root, and wherever a gate or a set-up command runs. Failing those, the folders at the top. */
-export async function findFolders(files: Files, setup: Setup, gates: Gate[]): Promise<string[]> {
+/** Looks at the root, and wherever a gate or a set-up command runs. Failing those, in the folders at the top. */
+export async function detectProjects(files: Files, setup: Setup, gates: Gate[]): Promise<Project[]> {
   const folders = new Set(["."]);
   for (const command of [...(setup?.run ?? []), ...gates]) {
     const moves = setup?.run?.includes(command) ?? false;
@@ -44,12 +44,11 @@ export async function findFolders(files: Files, setup: Setup, gates: Gate[]): Pr
       for (; folder !== "."; folder = posix.dirname(folder)) folders.add(folder.replace(/\/$/, ""));
     }
   }
-  const found = await findProjects(files, setup, [...folders]);
-  if (setup?.run ?? found.some(({ install }) => install.length > 0)) return [...folders].sort();
+  const found = await findProjects(files, setup, [...folders].sort());
+  if (setup?.run ?? found.some(({ install }) => install.length > 0)) return found;
   const top = (await files.children(".")).filter(({ path, isFolder }) => isFolder && !ASIDE.test(path));
-  return top.length > MAX_SUBFOLDERS
-    ? [...folders].sort()
-    : [...new Set([...folders, ...top.map(({ path }) => path)])].sort();
+  if (top.length === 0 || top.length > MAX_SUBFOLDERS) return found;
+  return findProjects(files, setup, [...new Set([...folders, ...top.map(({ path }) => path)])].sort());
 }
 
 /** `folders` must have each folder before those inside it. */

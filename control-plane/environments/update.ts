@@ -61,7 +61,9 @@ export async function assessUpdate(
   const projectsIn = (tree: string): Promise<Project[]> =>
     findProjects(filesOf(tree), setup, environment.origin.folders);
   const reviewed = await projectsIn(environment.origin.tree);
-  const [before, after] = [await projectsIn(proposal.snapshot), await projectsIn(proposal.result)];
+  // They differ only in a stack.
+  const before = proposal.snapshot === environment.origin.tree ? reviewed : await projectsIn(proposal.snapshot);
+  const after = await projectsIn(proposal.result);
   const isInput = pathMatcher(environment.origin.watched, { broad: false });
   const touched = changed.filter((path) => isInput(path) || after.some(({ manifests }) => manifests.has(path)));
 

@@ -1,3 +1,4 @@
+import { GITLINK } from "../../git/objects.js";
 import { MAX_CHANGED_FILES } from "../../proto/delta.js";
 import type { RawPath } from "../../proto/path.js";
 import { Failure, messageOf } from "../../proto/status.js";
@@ -17,7 +18,6 @@ export interface CapturedChange {
 }
 
 const HEADER = "countersign-capture 1";
-const GITLINK = "160000";
 
 export async function parseCapture(source: Bytes, maxMb: number): Promise<CapturedChange[]> {
   const reader = new ByteReader(source);

@@ -4,7 +4,7 @@ import { Delivery } from "../../proto/api.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import type { Api, Services } from "../services.js";
-import { notApproved, staleBinding } from "../tasks/explain.js";
+import { undeliverable } from "../tasks/explain.js";
 import { evidenceOf } from "../tasks/lifecycle.js";
 import { findTask } from "../tasks/queries.js";
 import { TaskParams as params } from "../tasks/routes.js";
@@ -73,7 +73,7 @@ async function deliver({ db, repositories }: Services, task: Task): Promise<Deli
   const { approval, snapshot } = task;
   const evidence = evidenceOf(task);
   if (!approval || !evidence) {
-    const { status, message } = approval ? staleBinding(task, approval.binding) : notApproved(task);
+    const { status, message } = undeliverable(task);
     throw new Failure(status, message, { id: task.id, applied: false });
   }
   const delta = await loadCurrentDelta(db, task);

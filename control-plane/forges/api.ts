@@ -4,6 +4,7 @@ import * as z from "zod";
 import { parseJson } from "../../proto/client.js";
 import { Failure } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
+import { textsIn } from "../../proto/text.js";
 import type { Link } from "../remotes/link.js";
 
 const REPLY_MS = 60_000;
@@ -141,11 +142,7 @@ function rateLimitWait({ code, headers, text }: Reply): number | undefined {
 
 /** Forges put their reasons in a string, a list, or an object of lists, under several names. */
 function reasons(text: string): string {
-  const words = (value: unknown): string[] => {
-    if (typeof value === "string") return [value];
-    return typeof value === "object" && value !== null ? Object.values(value).flatMap(words) : [];
-  };
   const body = z.record(z.string(), z.unknown()).safeParse(parseJson(text)).data;
   if (!body) return text.trimStart().startsWith("<") ? "" : text;
-  return words([body.message, body.error, body.error_description, body.errors]).join("; ");
+  return textsIn([body.message, body.error, body.error_description, body.errors]).join("; ");
 }

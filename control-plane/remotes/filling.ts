@@ -1,9 +1,9 @@
 import { readExternal, storedLfsFile, storeLfsFile, type External } from "../../git/external.js";
 import type { Pointer } from "../../git/lfs.js";
 import type { Mirror } from "../../git/mirror.js";
-import { formatPack, TREE_MODE, type TreeEntry } from "../../git/objects.js";
+import { formatPack, TREE_MODE } from "../../git/objects.js";
 import { Tree } from "../../git/tree.js";
-import { fillingPath } from "../../git/view.js";
+import { fillingPath, type Filling } from "../../git/view.js";
 import { withoutUser } from "../../proto/git-url.js";
 import { fromRaw, type RawPath } from "../../proto/path.js";
 import { EMPTY_TREE } from "../../proto/snapshot.js";
@@ -23,12 +23,6 @@ export interface Source {
   link: Link;
   mirror: Mirror;
   tree: string;
-}
-
-interface Filling {
-  path: RawPath;
-  replaces: string;
-  entry: TreeEntry;
 }
 
 /** Builds the `filled` tree of git/view.ts in `store`. What cannot be fetched is left as it is, with a note. */

@@ -32,8 +32,9 @@ export async function readConventions(
 
   const sections = new Map<string, string>();
   for (const name of INSTRUCTION_FILES) {
-    const content = await readFile(objects, tree, name, MAX_INSTRUCTION_BYTES + 1);
-    if (!content) continue;
+    const entry = await tree.fileAt(name);
+    if (!entry) continue;
+    const content = await objects.head(entry.oid, MAX_INSTRUCTION_BYTES + 1);
     const cut = content.length > MAX_INSTRUCTION_BYTES ? `\n\n(The rest is in ${name}.)` : "";
     const text = plain(new TextDecoder().decode(content)).trim();
     if (text && !sections.has(text)) sections.set(text, `From ${name}:\n\n${text}${cut}`);
@@ -60,10 +61,4 @@ async function readPolicy(objects: ObjectReader, tree: Tree, name: string): Prom
   // A link's target would not be protected.
   if (!entry.mode.startsWith("100")) throw new Failure("needs_context", `${name} must be a regular file.`);
   return parseBytes(name, await objects.head(entry.oid, MAX_DOCUMENT_BYTES + 1), PolicyFile);
-}
-
-async function readFile(objects: ObjectReader, tree: Tree, path: string, limit: number): Promise<Buffer | undefined> {
-  const target = await tree.resolve(path);
-  const entry = target ? await tree.get(target) : undefined;
-  return entry?.mode.startsWith("100") ? objects.head(entry.oid, limit) : undefined;
 }

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { BareRepository } from "../../git/bare.js";
 import { GitError } from "../../git/git.js";
+import { formatPack, type GitObject } from "../../git/objects.js";
 import { sha256 } from "../../proto/hash.js";
 import { Failure } from "../../proto/status.js";
 import type { Bytes } from "../../proto/streams.js";
@@ -79,6 +80,14 @@ export class Repositories {
     await Promise.all([bare.addPack([pack]), this.keep(repositoryId, digest, "database", [pack])]);
     await this.markComplete(repositoryId, digest, [tree]);
     return digest;
+  }
+
+  /** Takes a tree that was made in memory, unless the repository has it already. Returns its id. */
+  async addTree(repositoryId: string, { oid, objects }: { oid: string; objects: GitObject[] }): Promise<string> {
+    if ((await this.knownTrees(repositoryId, [oid])).length === 0) {
+      await this.addDelta(repositoryId, await formatPack(objects), oid);
+    }
+    return oid;
   }
 
   private async keep(repositoryId: string, digest: string, store: StoreName, content: Bytes): Promise<void> {

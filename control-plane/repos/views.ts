@@ -1,4 +1,3 @@
-import { formatPack } from "../../git/objects.js";
 import { viewOf } from "../../git/view.js";
 import type { Snapshot } from "../../proto/snapshot.js";
 import type { Services } from "../services.js";
@@ -11,9 +10,5 @@ export async function storedView(
 ): Promise<string> {
   if (filled === undefined) return tree;
   using objects = (await repositories.open(repository, [tree, filled])).objects();
-  const view = await viewOf(objects, tree, filled);
-  if ((await repositories.knownTrees(repository, [view.oid])).length === 0) {
-    await repositories.addDelta(repository, await formatPack(view.objects), view.oid);
-  }
-  return view.oid;
+  return await repositories.addTree(repository, await viewOf(objects, tree, filled));
 }

@@ -163,7 +163,9 @@ export function nothingToApprove(task: Task): Ending {
   return refusal(task, "has nothing to approve");
 }
 
-export function notApproved(task: Task): Ending {
+/** Why the change with that binding, by default the one that was approved, may not be applied or pushed. */
+export function undeliverable(task: Task, binding?: string): Ending {
+  if (task.approval) return staleBinding(task, binding ?? task.approval.binding);
   return refusal(task, "has no approval, so nothing was delivered");
 }
 

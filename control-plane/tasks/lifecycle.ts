@@ -130,10 +130,7 @@ export function transition(task: Task, event: Event, at: string): Transition {
     }
 
     case "applied":
-      if (!task.approval) return { refused: explain.notApproved(task) };
-      if (task.approval.binding !== event.binding || !isCurrent(task, event.binding)) {
-        return { refused: explain.staleBinding(task, event.binding) };
-      }
+      if (!isApproved(task, event.binding)) return { refused: explain.undeliverable(task, event.binding) };
       if (task.applied) return move.stay();
       return move
         .leave("passed", "integrate")
@@ -141,10 +138,7 @@ export function transition(task: Task, event: Event, at: string): Transition {
         .stay();
 
     case "pushed":
-      if (!task.approval) return { refused: explain.notApproved(task) };
-      if (task.approval.binding !== event.push.binding || !isCurrent(task, event.push.binding)) {
-        return { refused: explain.staleBinding(task, event.push.binding) };
-      }
+      if (!isApproved(task, event.push.binding)) return { refused: explain.undeliverable(task, event.push.binding) };
       if (canonicalJson(task.push ?? null) === canonicalJson(event.push)) return move.stay();
       return move
         .leave(task.waiting_for ? "passed" : null, "integrate")
@@ -266,4 +260,8 @@ export function evidenceOf(task: Task): Evidence | undefined {
 function isCurrent(task: Task, binding: string): boolean {
   const evidence = evidenceOf(task);
   return evidence !== undefined && binding === task.binding && binding === bindingOf(evidence);
+}
+
+function isApproved(task: Task, binding: string): boolean {
+  return task.approval?.binding === binding && isCurrent(task, binding);
 }

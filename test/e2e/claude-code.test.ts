@@ -1,5 +1,5 @@
 // The real Claude Code binary, in a real container, against a scripted provider.
-import { execFileSync, spawnSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
@@ -7,7 +7,7 @@ import { downloadPackage } from "../../runner/environments/agent-download.js";
 import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
 import { startProvider, textOf } from "../../scripts/lib/scripted-provider.mjs";
 import { Embedded } from "../support/deployments.js";
-import { filesOf, read, scratchFolder } from "../support/files.js";
+import { filesOf, publishedPackage, read, scratchFolder } from "../support/files.js";
 import { freePort } from "../support/servers.js";
 
 const KEY = "dummy-provider-key";
@@ -51,15 +51,8 @@ function run(repo, steps, ...flags) {
 const lastResult = () => textOf(provider.calls.at(-1).body.messages.findLast(({ role }) => role === "user"));
 
 test("a bug planted in a published package is fixed, gated by that package's own tests", async () => {
-  const folder = scratchFolder();
   const integrity = "sha512-tyNk6jHeLvTGc6Qk8vbdrIqXl4jEMcWsURIFxOBj6sIXEahHAb/GXRrbLF3aCIFzhTduQm1MoEfjbRDI79VSOw==";
-  execFileSync("tar", [
-    "-xzf",
-    await downloadPackage("process-warning@6.0.0", integrity, join(folder, "download")),
-    "-C",
-    folder,
-  ]);
-  const repo = join(folder, "package");
+  const repo = await publishedPackage("process-warning@6.0.0", integrity);
   const [original, right, wrong] = [read(repo, "index.js"), "code = code.toUpperCase()", "code = code.toLowerCase()"];
   writeFileSync(join(repo, "index.js"), original.replace(right, wrong));
   commitAll(repo);

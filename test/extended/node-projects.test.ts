@@ -3,11 +3,10 @@ import { execFileSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { downloadPackage } from "../../runner/environments/agent-download.js";
 import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
 import { Embedded, script } from "../support/deployments.js";
 import { NPM_REGISTRY } from "../support/distribution.js";
-import { read, scratchFolder } from "../support/files.js";
+import { publishedPackage, read, scratchFolder } from "../support/files.js";
 
 const SLOW = 600_000;
 
@@ -67,15 +66,8 @@ test.each([
 );
 
 test("a task lands on fastq, gated by its own tests", { timeout: SLOW }, async () => {
-  const folder = scratchFolder();
   const integrity = "sha512-sRVD3lWVIXWg6By68ZN7vho9a1pQcN/WBFaAAsDDFzlJjvoGx0P8z7V1t72grFJfJhu3YPZBuu25f7Kaw2jN1w==";
-  execFileSync("tar", [
-    "-xzf",
-    await downloadPackage("fastq@1.17.1", integrity, join(folder, "download")),
-    "-C",
-    folder,
-  ]);
-  const repo = join(folder, "package");
+  const repo = await publishedPackage("fastq@1.17.1", integrity);
   const original = read(repo, "queue.js");
   writeFiles(repo, {
     "queue.js": original.replace("counter++", "counter--"),

@@ -1,8 +1,10 @@
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
+import { downloadPackage } from "../../runner/environments/agent-download.js";
 
 /** Every file and link under `root`, by its name's bytes: the oracle for "byte for byte" and for "untouched". */
 export function filesOf(root, { withGit = false } = {}) {
@@ -30,4 +32,11 @@ export function scratchFolder() {
   const folder = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "countersign-test-")));
   onTestFinished(() => fs.rmSync(folder, { recursive: true, force: true }));
   return folder;
+}
+
+/** The files of an npm package, fetched and checked against its hash. */
+export async function publishedPackage(spec, integrity) {
+  const folder = scratchFolder();
+  execFileSync("tar", ["-xzf", await downloadPackage(spec, integrity, join(folder, "download")), "-C", folder]);
+  return join(folder, "package");
 }

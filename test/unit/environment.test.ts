@@ -8,6 +8,7 @@ import { withoutByProducts } from "../../control-plane/evidence/by-products.js";
 import { destinationOf } from "../../control-plane/registries/allowlist.js";
 import { readConventions } from "../../control-plane/repos/conventions.js";
 import { BareRepository } from "../../git/bare.js";
+import { formatPack } from "../../git/objects.js";
 import { UNTRIED_INPUT } from "../../proto/delta.js";
 import { readDockerfile } from "../../proto/dockerfile.js";
 import { parseBytes } from "../../proto/document.js";
@@ -34,7 +35,10 @@ async function planned(files, ...gates) {
   const bare = BareRepository.open(join(root, ".git"));
   const objects = bare.objects();
   onTestFinished(() => objects[Symbol.dispose]());
-  const store = { objects, repositories: { knownTrees: async () => [], addDelta: (_, pack) => bare.addPack([pack]) } };
+  const store = {
+    objects,
+    repositories: { addTree: async (_, made) => bare.addPack([await formatPack(made.objects)]).then(() => made.oid) },
+  };
   const { policy } = await readConventions(objects, { tree, policy_tree: tree });
   const trees = { source: tree, policy: tree };
   const { environment, notes } = await planEnvironment(

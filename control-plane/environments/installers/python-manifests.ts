@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { parse, stringify } from "smol-toml";
 import * as z from "zod";
+import { textsIn } from "../../../proto/text.js";
 import { addedLines } from "./project.js";
 
 /** A name, with extras, versions, markers and hashes. Anything else could have the installer run code. */
@@ -35,14 +36,6 @@ const Pyproject = z.looseObject({
 
 function dependenciesOf({ project, "dependency-groups": groups }: z.infer<typeof Pyproject>): unknown[] {
   return [project.dependencies, project["optional-dependencies"], groups, project.version];
-}
-
-function textsIn(value: unknown): string[] {
-  return typeof value === "string"
-    ? [value]
-    : value && typeof value === "object"
-      ? Object.values(value).flatMap(textsIn)
-      : [];
 }
 
 /** The reviewed file with the proposed one's dependencies. uv would run a build backend that the rest could name. */

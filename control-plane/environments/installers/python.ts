@@ -104,7 +104,8 @@ async function pip(files: Files, cwd: string, commands: string): Promise<Project
     accept: acceptRequirements,
     update(reviewed, proposed) {
       // pip only ever adds. Whatever another package still needs comes back with the install.
-      const dropped = requiredNames(reviewed).filter((name) => !requiredNames(proposed).includes(name));
+      const required = requiredNames(proposed);
+      const dropped = requiredNames(reviewed).filter((name) => !required.includes(name));
       const from = [...proposed.keys()].filter((path) => (named.length > 0 ? named.includes(path) : isUsual(path)));
       return [
         ...(dropped.length > 0 ? [quote(["python3", "-m", "pip", "uninstall", "--yes", ...dropped])] : []),
