@@ -46,7 +46,7 @@ export function describeChange(
     (gate) =>
       `${describeGateOutcome(gate)} in ${(gate.duration_ms / 1000).toFixed(1)}s: ${clip(describeGate(gate), 300)}`,
   );
-  const findings = evidence.findings.map(({ kind, file, reason }) => `${kind}: ${file}: ${reason}`);
+  const findings = evidence.findings.map(({ file, reason }) => `${file} ${reason}`);
   const sections = [
     section("Goal", goal.join("\n\n")),
     section("Gates", gates.join("\n")),
