@@ -7,6 +7,7 @@ import { visible } from "../proto/text.js";
 export interface Options {
   json?: boolean;
   config?: string;
+  server?: string;
   fingerprint?: string;
 }
 

@@ -1,12 +1,18 @@
 import { Command, Option } from "commander";
 import { packageVersion } from "../proto/package.js";
-import { collect, integer } from "./flag-values.js";
+import { integer } from "./flag-values.js";
 import type { Report } from "./output.js";
+import { addAccessCommands } from "./program-access.js";
 import { addHealthCommands } from "./program-health.js";
 import { addInitCommands } from "./program-init.js";
+import { addLedgerCommands, takeKeys } from "./program-ledger.js";
+import { addLoginCommands } from "./program-login.js";
+import { addOperationCommands } from "./program-operations.js";
 import { addReportCommands } from "./program-reports.js";
+import { addRepositoryCommands } from "./program-repos.js";
 import { addTaskCommands } from "./program-tasks.js";
 import { addTriggerCommands } from "./program-triggers.js";
+import { addUpkeepCommands } from "./program-upkeep.js";
 
 // Every command and flag. A command's code is loaded only when it runs, which keeps the CLI quick to start.
 
@@ -24,6 +30,7 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
     .version(packageVersion())
     .option("--json", "print one JSON document on standard output")
     .option("--config <file>", "the server's configuration (default: $COUNTERSIGN_HOME/config.yaml)")
+    .option("--server <name>", "the server to use, as login named it (or COUNTERSIGN_CONTEXT)")
     .option("--fingerprint <family:model:variant>", "for a model that calls: what it is (or COUNTERSIGN_FINGERPRINT)")
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError: () => undefined })
@@ -40,8 +47,6 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
       });
   const inspect = (): Promise<typeof import("./commands/inspect.js")> => import("./commands/inspect.js");
   const decide = (): Promise<typeof import("./commands/decide.js")> => import("./commands/decide.js");
-  const admin = (): Promise<typeof import("./commands/admin.js")> => import("./commands/admin.js");
-  const repo = (): Promise<typeof import("./commands/repo.js")> => import("./commands/repo.js");
   const runner = (): Promise<typeof import("./commands/runner.js")> => import("./commands/runner.js");
 
   addInitCommands(add);
@@ -130,18 +135,7 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
   addReportCommands(add, program);
   addTriggerCommands(add);
 
-  const repositories = program.command("repo").description("repositories that the server fetches and pushes to");
-  takeToken(
-    add("add <url>", "register a repository", async () => (await repo()).add, repositories).option(
-      "--name <name>",
-      "what to call it (default: the end of its URL)",
-    ),
-  );
-  add("list", "list the registered repositories", async () => (await repo()).list, repositories).alias("ls");
-  takeToken(add("token <name>", "replace a repository's token", async () => (await repo()).token, repositories));
-  add("remove <name>", "forget a repository and its token", async () => (await repo()).remove, repositories).alias(
-    "rm",
-  );
+  addRepositoryCommands(add, program);
 
   add(
     "mcp",
@@ -152,7 +146,7 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
     .option("--host <address>", "the address to listen on", "127.0.0.1")
     .option("--port <n>", "the port; 0 takes a free one", integer(0, 65_535), 0)
     .addOption(new Option("--background").hideHelp());
-  add("stop", "stop this machine's server", async () => (await admin()).stop);
+  add("stop", "stop this machine's server", async () => (await import("./commands/stop.js")).stop);
   add("runner", "run sandboxes for a team's server", async () => (await runner()).runner).option(
     "--slots <n>",
     "how many at once (default: runner.slots)",
@@ -163,41 +157,12 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
     "download these agents instead",
   );
 
-  const administration = program.command("admin").description("tokens, signing keys, pauses and the ledger");
-  add(
-    "resume <provider>",
-    "end the pause that followed a provider's rate limit",
-    async () => (await admin()).resume,
-    administration,
-  );
-  const token = administration.command("token").description("tokens for users, agents and runners");
-  add("create <name>", "make a token, and print it once", async () => (await admin()).createToken, token).addOption(
-    new Option("--kind <kind>", "whom it names").choices(["user", "agent", "runner"]).default("user"),
-  );
-  const key = administration.command("key").description("the keys that sign receipts");
-  add("show", "print every public key as PEM, to pin", async () => (await admin()).showKeys, key);
-  add("rotate", "sign with a new key from now on; old receipts stay valid", async () => (await admin()).rotateKey, key);
-  const ledger = administration.command("ledger").description("the record of all that happened");
-  takeKeys(add("check", "recompute the ledger's hash chain", async () => (await admin()).checkLedger, ledger)).option(
-    "--receipt <file>",
-    "also require that the chain still holds the entry that this receipt names",
-  );
+  addLoginCommands(add, program);
+  const administration = program.command("admin").description("users, tokens, the fleet, the ledger, backups and more");
+  addAccessCommands(add, administration);
+  addRepositoryCommands(add, administration);
+  addOperationCommands(add, administration, program);
+  addLedgerCommands(add, administration);
+  addUpkeepCommands(add, administration);
   return program;
-}
-
-function takeKeys(command: Command): Command {
-  return command.option(
-    "--key <file>",
-    "public keys to trust; repeatable (default: COUNTERSIGN_PUBLIC_KEY, or else those of this home's server)",
-    collect,
-  );
-}
-
-function takeToken(command: Command): void {
-  command
-    .option("--token-env <variable>", "the name of a variable that holds the forge's token")
-    .option("--token-file <file>", "a file that holds it; - is standard input")
-    .option("--username <name>", "the user name that goes with it, if a plain git server needs one")
-    // Taken only to be refused: the error for an unknown flag would print its value.
-    .addOption(new Option("--token [token]").hideHelp());
 }

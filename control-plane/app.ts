@@ -1,3 +1,4 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
 import swagger from "@fastify/swagger";
 import Fastify, { type FastifyError } from "fastify";
 import {
@@ -9,9 +10,12 @@ import {
 } from "fastify-type-provider-zod";
 import { Done, Problem, ServerInfo } from "../proto/api.js";
 import { packageVersion } from "../proto/package.js";
-import { requireTokens } from "./auth/access.js";
-import { authRoutes } from "./auth/routes.js";
+import { adminRoutes } from "./admin/routes.js";
+import { guardRoutes } from "./auth/access.js";
+import { tokenRoutes, userRoutes } from "./auth/routes.js";
+import { sessionRoutes } from "./auth/sessions.js";
 import { budgetRoutes } from "./budgets/routes.js";
+import { consoleRoutes } from "./console/routes.js";
 import { deliveryRoutes } from "./delivery/routes.js";
 import { HttpFailure, replyWithProblem } from "./errors.js";
 import { evidenceRoutes } from "./evidence/routes.js";
@@ -20,6 +24,7 @@ import { gatewayRoutes } from "./gateway/routes.js";
 import { healthRoutes } from "./health/routes.js";
 import { kindRoutes } from "./kinds/kinds.js";
 import { ledgerRoutes } from "./ledger/routes.js";
+import { oidcRoutes } from "./oidc/routes.js";
 import { receiptRoutes } from "./receipts/routes.js";
 import { registryRoutes } from "./registries/routes.js";
 import { remoteRoutes } from "./remotes/routes.js";
@@ -28,9 +33,19 @@ import { repositoryRoutes } from "./repos/routes.js";
 import { routingRoutes } from "./routing/routes.js";
 import type { Api, Services } from "./services.js";
 import { taskRoutes } from "./tasks/routes.js";
+import { searchRoutes } from "./tasks/search.js";
+import { treeRoutes } from "./tree/routes.js";
 import { issueRoutes } from "./triggers/issues/routes.js";
 import { scheduleRoutes } from "./triggers/schedules/routes.js";
 import { webhookRoutes } from "./triggers/webhooks/routes.js";
+import { upkeepRoutes } from "./upkeep/routes.js";
+
+/** What the process around the control plane does for it. */
+export interface Host {
+  requestStop: () => void;
+  /** Answers a caller's request to `/mcp`, once its token has been checked. */
+  serveMcp: (request: IncomingMessage, response: ServerResponse, body: unknown) => Promise<void>;
+}
 
 export function createApi(): Api {
   const logger = { level: "warn", stream: process.stderr };
@@ -42,7 +57,7 @@ export function createApi(): Api {
   }).withTypeProvider<ZodTypeProvider>();
 }
 
-export async function addRoutes(api: Api, services: Services, requestStop: () => void): Promise<void> {
+export async function addRoutes(api: Api, services: Services, { requestStop, serveMcp }: Host): Promise<void> {
   api.setValidatorCompiler(validatorCompiler);
   api.setSerializerCompiler(serializerCompiler);
   api.setErrorHandler<FastifyError>((error, request, reply) => replyWithProblem(services.db, error, request, reply));
@@ -59,7 +74,7 @@ export async function addRoutes(api: Api, services: Services, requestStop: () =>
       response: { ...(route.schema?.response as object), "4xx": Problem, "5xx": Problem },
     };
   });
-  requireTokens(api, services);
+  await guardRoutes(api, services);
 
   const version = packageVersion();
   await api.register(swagger, {
@@ -96,11 +111,19 @@ export async function addRoutes(api: Api, services: Services, requestStop: () =>
       return { status: "ok" as const };
     },
   );
+  api.all("/mcp", { config: { access: "caller" }, schema: { hide: true } }, async (request, reply) => {
+    await serveMcp(request.raw, reply.raw, request.body);
+    return reply.hijack();
+  });
   for (const routes of [
-    authRoutes,
+    sessionRoutes,
+    userRoutes,
+    tokenRoutes,
     repositoryRoutes,
     remoteRoutes,
     taskRoutes,
+    searchRoutes,
+    treeRoutes,
     kindRoutes,
     evidenceRoutes,
     deliveryRoutes,
@@ -116,6 +139,10 @@ export async function addRoutes(api: Api, services: Services, requestStop: () =>
     scheduleRoutes,
     issueRoutes,
     webhookRoutes,
+    oidcRoutes,
+    adminRoutes,
+    upkeepRoutes,
+    consoleRoutes,
   ]) {
     routes(api, services);
   }

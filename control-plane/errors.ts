@@ -8,8 +8,9 @@ export class HttpFailure extends Failure {
     readonly httpCode: number,
     message: string,
     status: FailureStatus = "needs_context",
+    details?: Failure["details"],
   ) {
-    super(status, message);
+    super(status, message, details);
   }
 }
 

@@ -1,13 +1,13 @@
 import { setMaxListeners } from "node:events";
-import type { IncomingMessage, ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { OWNER } from "../proto/actor.js";
 import type { Bus } from "../proto/bus/bus.js";
 import type { ServerConfig } from "../proto/config.js";
+import { isLoopback } from "../proto/loopback.js";
 import { codeOf, Failure, messageOf } from "../proto/status.js";
-import { addRoutes, createApi } from "./app.js";
-import { ensureToken } from "./auth/tokens.js";
+import { addRoutes, createApi, type Host } from "./app.js";
+import { ensureToken } from "./auth/accounts.js";
 import { answerRunners } from "./fleet/requests.js";
 import { sweepUntilStopped } from "./fleet/sweeper.js";
 import { keepWatch } from "./health/watch.js";
@@ -20,8 +20,9 @@ import { Repositories } from "./repos/repositories.js";
 import { ReviewDesk } from "./review/desk.js";
 import type { Services } from "./services.js";
 import { prepareTriggers, runTriggers } from "./triggers/loop.js";
+import { keepUp } from "./upkeep/loop.js";
 
-export interface ControlPlaneOptions {
+export interface ControlPlaneOptions extends Host {
   /** The caller holds its lock. */
   home: string;
   config: ServerConfig;
@@ -31,9 +32,7 @@ export interface ControlPlaneOptions {
   bus: Bus;
   host: string;
   port: number;
-  requestStop: () => void;
-  /** Answers a caller's request to `/mcp`, once its token has been checked. */
-  serveMcp: (request: IncomingMessage, response: ServerResponse, body: unknown) => Promise<void>;
+  readConfig: Services["readConfig"];
 }
 
 export interface ControlPlane {
@@ -59,6 +58,9 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     config,
     configPath,
     home,
+    localOnly: !databaseUrl && isLoopback(host),
+    ownTokens: new Set(),
+    readConfig: options.readConfig,
     repositories,
     mirrors: new Mirrors(home),
     vault,
@@ -76,11 +78,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   });
   try {
     await prepareTriggers(services);
-    await addRoutes(api, services, options.requestStop);
-    api.all("/mcp", { config: { access: "caller" }, schema: { hide: true } }, async (request, reply) => {
-      await options.serveMcp(request.raw, reply.raw, request.body);
-      return reply.hijack();
-    });
+    await addRoutes(api, services, options);
     await api.listen({ host, port });
   } catch (error) {
     await database.close();
@@ -92,12 +90,17 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     );
   }
   bus.serve(answerRunners(services));
-  const sweeping = Promise.all([sweepUntilStopped(services), keepWatch(services), runTriggers(services)]);
+  const sweeping = Promise.all([
+    sweepUntilStopped(services),
+    keepWatch(services),
+    runTriggers(services),
+    keepUp(services),
+  ]);
 
   return {
     port: (api.server.address() as AddressInfo).port,
-    ownerToken: (current) => ensureToken(db, { kind: "user", name: OWNER, admin: true }, current),
-    runnerToken: (current) => ensureToken(db, { kind: "runner", name: "embedded", admin: false }, current),
+    ownerToken: (current) => ensureToken(services, { kind: "user", name: OWNER }, current),
+    runnerToken: (current) => ensureToken(services, { kind: "runner", name: "embedded" }, current),
     async stop() {
       stopping.abort();
       await sweeping;

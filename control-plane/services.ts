@@ -25,6 +25,12 @@ export interface Services {
   configPath: string;
   /** COUNTERSIGN_HOME. */
   home: string;
+  /** It is embedded, and listens only on loopback. */
+  localOnly: boolean;
+  /** The hashes of the tokens in its home. */
+  ownTokens: Set<string>;
+  /** Reads the configuration again, as a start would. It throws if the file is wrong. */
+  readConfig: () => Promise<ServerConfig>;
   repositories: Repositories;
   mirrors: Mirrors;
   vault: Vault;

@@ -22,6 +22,8 @@ export const Actor = z.object({
   name: z.string(),
   /** Declared by a calling model or observed for a lead on the fleet, and spelt as the catalogue spells it. */
   fingerprint: z.string().optional(),
+  /** An agent that is a program, such as CI, and no model. */
+  service: z.literal(true).optional(),
 });
 export type Actor = z.infer<typeof Actor>;
 
@@ -54,7 +56,8 @@ export function sameActor(a: Actor, b: Actor): boolean {
 }
 
 export function describeActor(actor: Actor): string {
-  const { kind, name, fingerprint } = actor;
+  const { name, fingerprint } = actor;
+  const kind = actor.service ? "service account" : actor.kind;
   const known = isFleetLead(actor) ? "observed" : "declared";
   return `${name} (${fingerprint === undefined ? kind : `${known} as ${fingerprint}`})`;
 }

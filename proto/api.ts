@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { PrincipalKind, PrincipalName } from "./actor.js";
 import { Answer } from "./answer.js";
 import { TaskBudget } from "./budget.js";
 import { CouncilRequest } from "./council.js";
@@ -9,7 +8,6 @@ import { Approval, Evidence } from "./evidence.js";
 import { Prose } from "./fields.js";
 import { Oid, Sha256 } from "./hash.js";
 import { InvocationResult, InvocationState, LogEntry } from "./invocation.js";
-import { LedgerEntry } from "./ledger.js";
 import { Mode } from "./review.js";
 import { Origin } from "./route.js";
 import { Pause, RoutingView } from "./routing.js";
@@ -37,12 +35,6 @@ export const Problem = z.looseObject({ status: Status, message: z.string() }).me
 export const Done = z.object({ status: z.literal("ok") });
 
 export const ServerInfo = z.object({ version: z.string(), pid: z.int(), active_tasks: z.int() });
-
-export const TokenRequest = z.strictObject({
-  kind: PrincipalKind,
-  name: PrincipalName,
-});
-export const TokenReply = TokenRequest.extend({ token: z.string() }).strip();
 
 export const RepositoryRequest = z.strictObject({
   /** Any stable name for one of the caller's repositories. */
@@ -116,8 +108,6 @@ export type RefreshRequest = z.infer<typeof RefreshRequest>;
 
 export const Sealed = Done.extend({ update: Update.optional() });
 
-export const TaskList = z.object({ tasks: z.array(TaskView) });
-
 export const InvocationView = z.object({
   id: z.string(),
   kind: z.string(),
@@ -148,6 +138,8 @@ export const TaskDetail = TaskView.extend({
   model_calls: z.array(ModelCall),
   /** Each answer that was followed up, oldest first, with what was then asked. */
   turns: z.array(z.object({ answer: Answer, follow_up: z.string() })).default([]),
+  /** Those of `approve`, `revise`, `cancel` and `push` that the caller's role allows. The task's state may not. */
+  allowed: z.array(z.string()).default([]),
 });
 export type TaskDetail = z.infer<typeof TaskDetail>;
 
@@ -165,7 +157,6 @@ export const Delivery = z.object({
 });
 export type Delivery = z.infer<typeof Delivery>;
 
-export const LedgerPage = z.object({ entries: z.array(LedgerEntry) });
 export const LedgerCheck = z.object({ entries: z.int(), head: Sha256, broken_at: z.int().nullable() });
 
 /** One `data:` line of a task's event stream. */

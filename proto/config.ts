@@ -1,16 +1,20 @@
 import * as z from "zod";
+import { AccessConfig, PublicUrl } from "./access-config.js";
 import { Budgets } from "./budget.js";
 import { listOf, Name, Prose, seconds, Version } from "./fields.js";
 import { ForgesConfig } from "./forge.js";
 import { BUILT_IN_KINDS } from "./built-in-kinds.js";
 import { CHANGE, KindConfig } from "./kind.js";
 import { NetworkConfig } from "./network.js";
+import { OidcConfig } from "./oidc-config.js";
 import { ProviderConfig } from "./provider.js";
 import { SetupConfig } from "./registries.js";
+import { RetentionConfig } from "./retention.js";
 import { ReviewKeys } from "./review.js";
 import { RouteConfig } from "./route.js";
 import { LimitKeys, Rule } from "./routing.js";
 import { SandboxLimits } from "./sandbox-limits.js";
+import { TlsConfig } from "./tls-config.js";
 import { ScheduleConfig, Triggers, WebhookConfig, type TriggerConfig } from "./trigger-config.js";
 
 export const ServerConfig = z
@@ -41,6 +45,11 @@ export const ServerConfig = z
     budgets: Budgets,
     /** Compare each pin with its provider's listing once a day. */
     check_drift: z.boolean().default(false),
+    public_url: PublicUrl.optional(),
+    access: AccessConfig.prefault({}),
+    oidc: OidcConfig.optional(),
+    tls: TlsConfig.prefault({}),
+    retention: RetentionConfig.prefault({}),
     sandbox: SandboxLimits.prefault({}),
     network: NetworkConfig.prefault({}),
     forges: ForgesConfig,

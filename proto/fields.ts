@@ -3,7 +3,7 @@ import * as z from "zod";
 
 // Fields that people type. Each accepts the usual spellings and yields one.
 
-const SECONDS_PER: Record<string, number> = { "": 1, s: 1, m: 60, h: 3600 };
+const SECONDS_PER: Record<string, number> = { "": 1, s: 1, m: 60, h: 3600, d: 86_400 };
 
 export function seconds(most: number): z.ZodType<number, number | string> {
   const expected = "expected a duration, such as 300 or 5m";
@@ -11,7 +11,7 @@ export function seconds(most: number): z.ZodType<number, number | string> {
     .union([z.number(), z.string()], expected)
     .transform((value, context) => {
       if (typeof value === "number") return value;
-      const [, amount, unit = ""] = /^\s*(\d+(?:\.\d+)?)\s*([smh]?)\s*$/i.exec(value) ?? [];
+      const [, amount, unit = ""] = /^\s*(\d+(?:\.\d+)?)\s*([smhd]?)\s*$/i.exec(value) ?? [];
       if (amount === undefined) context.addIssue(`${expected}, not "${value}"`);
       return Number(amount) * (SECONDS_PER[unit.toLowerCase()] ?? 1);
     })

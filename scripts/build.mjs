@@ -26,7 +26,7 @@ function sourceDigest() {
 function generatePrismaClient() {
   // `generate` never runs the schema engine, but would download it unless told that it is some existing program.
   const env = { ...process.env, PRISMA_SCHEMA_ENGINE_BINARY: process.execPath, CHECKPOINT_DISABLE: "1" };
-  const args = ["generate", "--no-hints", "--schema", "control-plane/prisma/schema.prisma"];
+  const args = ["generate", "--no-hints", "--schema", "control-plane/prisma/schema"];
   execFileSync(process.execPath, ["node_modules/prisma/build/index.js", ...args], {
     env,
     stdio: "pipe",

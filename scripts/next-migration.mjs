@@ -1,4 +1,4 @@
-// Prints the SQL that would take the migrations to schema.prisma. It prints nothing, and exits 0, when they agree.
+// Prints the SQL that would take the migrations to the schema. It prints nothing, and exits 0, when they agree.
 // It uses Prisma's WebAssembly engine, so nothing is downloaded.
 import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -11,8 +11,8 @@ import { PrismaPGlite } from "pglite-prisma-adapter";
 import { emptyDatabase } from "./lib/empty-database.mjs";
 
 const folder = join(import.meta.dirname, "../control-plane/prisma");
-const path = process.argv[2] ?? join(folder, "schema.prisma");
-const content = readFileSync(path, "utf8");
+const schema = process.argv[2] ?? join(folder, "schema");
+const files = readdirSync(schema).map((name) => ({ path: name, content: readFileSync(join(schema, name), "utf8") }));
 
 const bindings = createRequire(import.meta.url).resolve("@prisma/schema-engine-wasm/schema_engine_bg");
 const wasm = readFileSync(join(dirname(bindings), "schema_engine_bg.wasm"));
@@ -31,9 +31,8 @@ for (const name of readdirSync(join(folder, "migrations"))
   await db.exec(readFileSync(join(folder, "migrations", name, "migration.sql"), "utf8"));
 }
 const adapter = bindMigrationAwareSqlAdapterFactory(new PrismaPGlite(db));
-const files = [{ path, content }];
 const { exitCode, stdout } = await (
-  await engine.SchemaEngine.new({ datamodels: [[path, content]] }, () => {}, adapter)
+  await engine.SchemaEngine.new({ datamodels: files.map(({ path, content }) => [path, content]) }, () => {}, adapter)
 ).diff({
   from: { tag: "schemaDatasource", configDir: ".", files },
   to: { tag: "schemaDatamodel", files },

@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
-import { TaskDetail, TaskList } from "../../proto/api.js";
+import { TaskDetail } from "../../proto/api.js";
 import type { LogEntry } from "../../proto/invocation.js";
+import { TaskPage } from "../../proto/search.js";
 import { visible } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import { readTask, taskPath, watch, type LogEvent } from "../follow.js";
@@ -9,7 +10,7 @@ import { renderDetail, renderFlags, renderList, renderPatch } from "../render.js
 import { fetchPatch } from "../review.js";
 
 export async function list(options: Options & { limit: number }): Promise<Report> {
-  const { tasks } = await (await connect(options)).get(`/tasks?limit=${String(options.limit)}`, TaskList);
+  const { tasks } = await (await connect(options)).get(`/tasks?limit=${String(options.limit)}`, TaskPage);
   return { document: { version: 1, status: "ok", tasks }, text: renderList(tasks) };
 }
 

@@ -64,6 +64,7 @@ async function serveUntilStopped(options: ServeOptions, lock: Lock, bus: Bus): P
     bus,
     host,
     port,
+    readConfig: async () => (await loadConfig(options.config)).config,
     requestStop: stop.abort.bind(stop),
     serveMcp: async (...exchange) => (await import("../mcp/http.js")).serveMcp(...exchange),
   });

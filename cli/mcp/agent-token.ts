@@ -1,4 +1,4 @@
-import { TokenReply } from "../../proto/api.js";
+import { TokenReply } from "../../proto/access.js";
 import type { Client } from "../../proto/client.js";
 import { acquireLock } from "../../proto/lock.js";
 import { connect } from "../connect.js";

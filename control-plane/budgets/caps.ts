@@ -1,3 +1,4 @@
+import { shortName } from "../../proto/access.js";
 import { WARN_AT, type Budget } from "../../proto/budget.js";
 import type { ServerConfig } from "../../proto/config.js";
 import type { Brief, Task } from "../../proto/task.js";
@@ -23,10 +24,6 @@ export interface Cap extends Omit<Budget, "usd"> {
 export type Payer = Pick<Brief, "created_by" | "repository_name" | "budget_micro_usd">;
 
 /** A checkout goes by its folder's name, so that everyone's copies of a repository are one. */
-export function shortName(repository: string): string {
-  return repository.replace(/^.*\//s, "");
-}
-
 export function accountOf({ created_by, repository_name }: Omit<Payer, "budget_micro_usd">): Account {
   return { user: created_by.name, repository: shortName(repository_name) };
 }

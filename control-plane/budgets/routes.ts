@@ -8,7 +8,7 @@ export function budgetRoutes(api: Api, services: Services): void {
   api.get(
     "/v1/budgets",
     {
-      config: { access: "caller" },
+      config: { access: { role: "viewer", of: "every" } },
       schema: { summary: "Each budget, with what its present period has spent", response: { 200: BudgetList } },
     },
     async ({ principal }) => {

@@ -3,17 +3,18 @@ import * as z from "zod";
 import { Delivery } from "../../proto/api.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
+import { READS_TASK } from "../auth/rules.js";
 import { loadReceipt } from "../receipts/check.js";
 import type { Api, Services } from "../services.js";
 import { undeliverable } from "../tasks/explain.js";
 import { evidenceOf } from "../tasks/binding.js";
-import { findTask } from "../tasks/queries.js";
+import { findTask } from "../tasks/lookup.js";
 import { TaskParams as params } from "../tasks/params.js";
 import { loadCurrentDelta, loadDelta } from "./deltas.js";
 
 export function evidenceRoutes(api: Api, services: Services): void {
   const { db, repositories } = services;
-  const config = { access: "caller" } as const;
+  const config = { access: READS_TASK };
 
   api.get(
     "/v1/tasks/:id/diff",

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { LEASE_HEADER, STALE_LEASE } from "../../proto/api.js";
 import { Manifest } from "../../proto/invocation.js";
 import { Task } from "../../proto/task.js";
-import type { Principal } from "../auth/tokens.js";
+import type { Principal } from "../auth/principal.js";
 import { HttpFailure } from "../errors.js";
 import type { Db } from "../prisma/database.js";
 import type { Services } from "../services.js";

@@ -2,7 +2,8 @@ import type { RequestHandler } from "../../proto/bus/bus.js";
 import { RequestEnvelope, type RunnerReply, type RunnerRequest } from "../../proto/bus/messages.js";
 import type { InvocationResult } from "../../proto/invocation.js";
 import { packageVersion } from "../../proto/package.js";
-import { authenticate, type Principal } from "../auth/tokens.js";
+import type { Principal } from "../auth/principal.js";
+import { authenticate } from "../auth/tokens.js";
 import { explainLastCall } from "../gateway/failures.js";
 import { findDependence } from "../review/independence.js";
 import type { Services } from "../services.js";
@@ -10,6 +11,7 @@ import { hasAgent } from "../tasks/move.js";
 import { closeInvocation, closeOpenCalls } from "../tasks/transaction.js";
 import { identifyLead } from "../tree/lead/identity.js";
 import { claim, renew, StaleLease, takeBack, withLease, type Lease } from "./leases.js";
+import { storeLog } from "./logs.js";
 
 const OK: RunnerReply = { version: 1, type: "ok" };
 
@@ -61,20 +63,9 @@ async function answer(services: Services, runner: Principal, request: RunnerRequ
     case "heartbeat":
       await renew(services, lease);
       return OK;
-    case "log": {
-      const taskId = await withLease(services, lease, async ({ tx, task }, invocationId) => {
-        const batch = {
-          taskId: task.id,
-          invocationId,
-          sequence: request.sequence,
-          document: JSON.stringify(request.batch),
-        };
-        await tx.logBatch.createMany({ data: [batch], skipDuplicates: true });
-        return task.id;
-      });
-      services.bus.signal("task_changed", taskId);
+    case "log":
+      await storeLog(services, lease, request);
       return OK;
-    }
     case "result":
       await finish(services, lease, request.result).catch(async (error: unknown) => {
         const where = { lease: lease.id, runnerId: runner.id, result: { not: null } };

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Canary, CanaryRequest, Health, Pins, Topic } from "../../proto/health.js";
 import { packageVersion } from "../../proto/package.js";
+import { READS_TASK } from "../auth/rules.js";
 import type { Api, Services } from "../services.js";
 import { TaskParams } from "../tasks/params.js";
 import { viewCanary } from "./canary-view.js";
@@ -11,12 +12,15 @@ import { pinsOf, readSeen } from "./pins.js";
 
 export function healthRoutes(api: Api, services: Services): void {
   const { configPath } = services;
-  const config = { access: "caller" } as const;
+  const config = { access: { role: "member", of: "every" } } as const;
   const loaded = contentOf(configPath);
 
   api.get(
     "/v1/doctor",
-    { config, schema: { summary: "Check all that tasks need, with no call to a provider", response: { 200: Health } } },
+    {
+      config: { access: { role: "viewer", of: "some" } },
+      schema: { summary: "Check all that tasks need, with no call to a provider", response: { 200: Health } },
+    },
     async () => {
       const topic = new Topic("server");
       const server =
@@ -40,7 +44,10 @@ export function healthRoutes(api: Api, services: Services): void {
 
   api.get(
     "/v1/canaries/:id",
-    { config, schema: { summary: "What answered a canary", params: TaskParams, response: { 200: Canary } } },
+    {
+      config: { access: READS_TASK },
+      schema: { summary: "What answered a canary", params: TaskParams, response: { 200: Canary } },
+    },
     ({ params }) => viewCanary(services, params.id),
   );
 

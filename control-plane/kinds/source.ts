@@ -12,7 +12,7 @@ import { servedToWorkers } from "../review/independence.js";
 import { identify, type Model } from "../routing/catalogue.js";
 import type { Services } from "../services.js";
 import { isAudited } from "../tasks/binding.js";
-import { findTask } from "../tasks/queries.js";
+import { findTask } from "../tasks/lookup.js";
 
 // A task can start from an earlier one: from its answer, from one claim of that, or from its change.
 

@@ -2,9 +2,10 @@ import { Envelope } from "../../proto/receipt-envelope.js";
 import { KeyList } from "../../proto/receipt.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
-import { actorOf } from "../auth/tokens.js";
+import { actorOf } from "../auth/principal.js";
+import { READS_TASK } from "../auth/rules.js";
 import type { Api, Services } from "../services.js";
-import { findTask } from "../tasks/queries.js";
+import { findTask } from "../tasks/lookup.js";
 import { TaskParams } from "../tasks/params.js";
 import { loadReceipt } from "./check.js";
 
@@ -14,7 +15,7 @@ export function receiptRoutes(api: Api, services: Services): void {
   api.get(
     "/v1/tasks/:id/receipt",
     {
-      config: { access: "caller" },
+      config: { access: READS_TASK },
       schema: {
         summary: "The receipt of the task's approval, as a DSSE envelope",
         params: TaskParams,

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { Actor } from "../../proto/actor.js";
 import { RemoteName, type AddRemoteRequest, type Credential, type RemoteView } from "../../proto/remote.js";
 import { codeOf, Failure } from "../../proto/status.js";
 import { clip, listSome } from "../../proto/text.js";
-import { actorOf, type Principal } from "../auth/tokens.js";
+import { actorOf, toPrincipal, type Principal } from "../auth/principal.js";
+import { holds, requireRole } from "../auth/roles.js";
 import { HttpFailure } from "../errors.js";
 import { openForge } from "../forges/open.js";
 import { appendToLedger } from "../ledger/ledger.js";
@@ -130,20 +130,35 @@ function record(services: Services, type: string, by: Principal, write: (tx: Tx)
   });
 }
 
-async function findRow(db: Db, where: { name: string } | { id: string }): Promise<Row & { name: string }> {
-  const row = await db.remote.findUnique({ where, include });
+/** One that the caller may not see is not registered. */
+export function findSeenRemote(db: Db, caller: Principal, name: string): Promise<Row & { name: string }> {
+  return findRow(db, { name }, (each) => holds(caller, "viewer", each));
+}
+
+async function findRow(
+  db: Db,
+  where: { name: string } | { id: string },
+  isSeen: (name: string) => boolean = () => true,
+): Promise<Row & { name: string }> {
+  const asked = "name" in where ? where.name : where.id;
+  const row = isSeen(asked) && !asked.includes("\0") ? await db.remote.findUnique({ where, include }) : null;
   if (row?.name) return { ...row, name: row.name };
   if (row) throw new HttpFailure(404, `${row.url} is no longer registered.\nNext: countersign repo add ${row.url}`);
-  const names = (await db.remote.findMany({ select: { name: true } })).flatMap(({ name }) => name ?? []).sort();
+  const names = (await db.remote.findMany({ select: { name: true } }))
+    .flatMap(({ name }) => name ?? [])
+    .filter(isSeen)
+    .sort();
   const known = names.length > 0 ? ` There are: ${listSome(names)}.` : "";
-  const asked = clip("name" in where ? where.name : where.id, 100);
-  throw new HttpFailure(404, `No repository is registered as ${asked}.${known}\nNext: countersign repo add URL`);
+  throw new HttpFailure(
+    404,
+    `No repository is registered as ${clip(asked, 100)}.${known}\nNext: countersign repo add URL`,
+  );
 }
 
 async function findOwnRow(db: Db, by: Principal, name: string): Promise<Row> {
   const row = await findRow(db, { name });
-  if (by.admin || row.addedById === by.id) return row;
-  throw new HttpFailure(403, `Only ${row.addedBy.name}, who added ${name}, or the server's owner may change it.`);
+  if (row.addedById !== by.id) requireRole(by, "admin", name);
+  return row;
 }
 
 function toView(services: Services, { name, url, credential, addedBy, addedAt }: Row): RemoteView {
@@ -153,6 +168,6 @@ function toView(services: Services, { name, url, credential, addedBy, addedAt }:
   } catch {
     // It is still listed, so that it can be removed.
   }
-  const added = { added_by: Actor.parse(addedBy), added_at: addedAt.toISOString() };
+  const added = { added_by: actorOf(toPrincipal(addedBy, [])), added_at: addedAt.toISOString() };
   return { name: name ?? "", url, kind, has_token: credential !== null, ...added };
 }

@@ -8,24 +8,33 @@ import {
   RemoteSnapshotRequest,
   RemoteView,
 } from "../../proto/remote.js";
+import { holds } from "../auth/roles.js";
 import type { Api, Services } from "../services.js";
 import { addRemote, listRemotes, openRemote, removeRemote, setCredential } from "./registry.js";
 import { takeRemoteSnapshot } from "./snapshots.js";
 
 export function remoteRoutes(api: Api, services: Services): void {
-  const config = { access: "caller" } as const;
+  const config = { access: { role: "admin", own: "member", of: "remote" } } as const;
   const params = z.object({ name: RemoteName });
   const response = { 200: RemoteView };
 
   api.get(
     "/v1/remotes",
-    { config, schema: { summary: "The registered repositories", response: { 200: RemoteList } } },
-    async () => ({ repositories: await listRemotes(services) }),
+    {
+      config: { access: "caller" },
+      schema: { summary: "The registered repositories that the caller may see", response: { 200: RemoteList } },
+    },
+    async ({ principal }) => ({
+      repositories: (await listRemotes(services)).filter(({ name }) => holds(principal, "viewer", name)),
+    }),
   );
 
   api.post(
     "/v1/remotes",
-    { config, schema: { summary: "Register a repository by its URL", body: AddRemoteRequest, response } },
+    {
+      config: { access: { role: "approver", of: "every" } },
+      schema: { summary: "Register a repository by its URL", body: AddRemoteRequest, response },
+    },
     ({ principal, body }) => addRemote(services, principal, body),
   );
 
@@ -44,7 +53,7 @@ export function remoteRoutes(api: Api, services: Services): void {
   api.post(
     "/v1/remotes/:name/snapshots",
     {
-      config,
+      config: { access: { role: "member", of: "remote" } },
       schema: {
         summary: "Fetch a registered repository, and take a snapshot that a task can start from",
         params,

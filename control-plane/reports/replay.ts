@@ -1,31 +1,29 @@
+import { shortName } from "../../proto/access.js";
 import type { SubmitRequest } from "../../proto/api.js";
 import type { Trial } from "../../proto/report.js";
 import { Snapshot } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import type { TaskInput } from "../../proto/task-spec.js";
 import type { Task } from "../../proto/task.js";
-import type { Principal } from "../auth/tokens.js";
-import { shortName } from "../budgets/caps.js";
+import type { Principal } from "../auth/principal.js";
+import { tasksOf } from "../auth/roles.js";
 import type { Db } from "../prisma/database.js";
 import type { Services } from "../services.js";
 import { openSnapshot } from "../tasks/basis.js";
-import { findTask } from "../tasks/queries.js";
+import { findTask } from "../tasks/lookup.js";
 import { ownGates } from "../tasks/refresh.js";
 import { DOCUMENT, IS_CHANGE, shortNameOf } from "./sql.js";
 
 // An accepted task, set again for a benchmark.
 
-/** A checkout's files are its owner's, so only that caller and the server's owner may send them to a model again. */
-export function listReplayable(
-  db: Db,
-  { id, admin }: Principal,
-  limit: number,
-): Promise<{ id: string; goal: string }[]> {
+/** A checkout's files are its owner's, so only that caller and an admin may send them to a model again. */
+export function listReplayable(db: Db, caller: Principal, limit: number): Promise<{ id: string; goal: string }[]> {
+  const { id, admin } = caller;
   return db.$queryRaw`
     SELECT task.id, left(d.spec->>'goal', 200) AS goal
     FROM task JOIN repository ON repository.id = repository_id,
          jsonb_to_record(${DOCUMENT}) AS d(spec jsonb, approval jsonb, route jsonb, purpose text, kind jsonb, fanout jsonb)
-    WHERE (${admin}::boolean OR coalesce(owner_id, ${id}) = ${id})
+    WHERE (${admin}::boolean OR coalesce(owner_id, ${id}) = ${id}) AND ${tasksOf(caller, "member")}
       AND d.approval IS NOT NULL AND d.route IS NOT NULL AND d.purpose IS NULL AND ${IS_CHANGE}
       AND coalesce(d.fanout->>'strategy', 'best_of') = 'best_of'
     ORDER BY task.created_at DESC LIMIT ${limit}`;

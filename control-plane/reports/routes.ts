@@ -11,11 +11,11 @@ import { listReplayable, replayOf } from "./replay.js";
 import { writeReport } from "./report.js";
 
 export function reportRoutes(api: Api, services: Services): void {
-  const config = { access: "caller" } as const;
+  const config = { access: { role: "member", of: "task" } } as const;
   api.get(
     "/v1/report",
     {
-      config,
+      config: { access: { role: "viewer", of: "every" } },
       schema: {
         summary: "Spend, rates and cost per accepted patch over a period",
         querystring: ReportQuery,
@@ -27,7 +27,7 @@ export function reportRoutes(api: Api, services: Services): void {
   api.get(
     "/v1/replays",
     {
-      config,
+      config: { access: "caller" },
       schema: {
         summary: "The newest accepted tasks that the caller may replay for a benchmark",
         querystring: z.object({ limit: z.coerce.number().int().min(1).max(MAX_REPLAYS).default(10) }),

@@ -1,6 +1,8 @@
 import * as z from "zod";
+import { shortName } from "../../proto/access.js";
 import type { Snapshot } from "../../proto/snapshot.js";
-import type { Principal } from "../auth/tokens.js";
+import type { Principal } from "../auth/principal.js";
+import { holds, requireRole } from "../auth/roles.js";
 import { HttpFailure } from "../errors.js";
 import type { Db } from "../prisma/database.js";
 import { admitRemoteSnapshot } from "../remotes/snapshots.js";
@@ -11,6 +13,7 @@ export async function ownRepository(db: Db, principal: Principal, id: string): P
   const repository =
     z.uuid().safeParse(id).success && (await db.repository.findFirst({ where: { id, ownerId: principal.id } }));
   if (!repository) throw new HttpFailure(404, `You have no repository ${id} on this server.`);
+  requireRole(principal, "member", shortName(repository.name));
   return repository;
 }
 
@@ -21,9 +24,12 @@ export async function admitSnapshot(
   snapshot: Snapshot,
 ): Promise<{ name: string; snapshot: Snapshot }> {
   const { db } = services;
-  const registered =
-    z.uuid().safeParse(snapshot.repository).success && (await db.remote.count({ where: { id: snapshot.repository } }));
-  if (registered) return admitRemoteSnapshot(services, snapshot);
+  const id = z.uuid().safeParse(snapshot.repository).data;
+  const registered = id && (await db.repository.findFirst({ where: { id, remote: { isNot: null } } }));
+  if (registered && holds(principal, "viewer", registered.name)) {
+    requireRole(principal, "member", registered.name);
+    return admitRemoteSnapshot(services, snapshot);
+  }
   const { name } = await ownRepository(db, principal, snapshot.repository);
   return { name, snapshot: { ...snapshot, remote: undefined } };
 }

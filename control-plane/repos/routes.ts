@@ -1,6 +1,8 @@
 import * as z from "zod";
+import { shortName } from "../../proto/access.js";
 import { Done, RepositoryReply, RepositoryRequest } from "../../proto/api.js";
 import { Oid } from "../../proto/hash.js";
+import { requireRole } from "../auth/roles.js";
 import type { Api, Services } from "../services.js";
 import { ownRepository } from "./access.js";
 
@@ -13,14 +15,16 @@ export function repositoryRoutes(api: Api, { db, repositories }: Services): void
   api.post(
     "/v1/repositories",
     {
-      config: { access: "caller" },
+      config: { access: { role: "member", of: "some" } },
       schema: {
         summary: "Find or add one of the caller's repositories, and learn which trees the server already has",
         body: RepositoryRequest,
         response: { 200: RepositoryReply },
       },
     },
-    async ({ body: { key, name, trees }, principal: { id: ownerId } }) => {
+    async ({ body: { key, name, trees }, principal }) => {
+      requireRole(principal, "member", shortName(name));
+      const ownerId = principal.id;
       const { id } = await db.repository.upsert({
         where: { ownerId_key: { ownerId, key } },
         create: { ownerId, key, name },
@@ -32,7 +36,7 @@ export function repositoryRoutes(api: Api, { db, repositories }: Services): void
   api.post(
     "/v1/repositories/:id/packs",
     {
-      config: { access: "caller" },
+      config: { access: { role: "member", of: "some" } },
       schema: {
         summary: "Upload a git pack that completes `trees`, given the `held` trees",
         consumes: ["application/octet-stream"],

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Task } from "../../proto/task.js";
 import { callDirectly } from "../answers/call.js";
 import type { Services } from "../services.js";
-import { findTask } from "../tasks/queries.js";
+import { findTask } from "../tasks/lookup.js";
 import { tendingName } from "../tasks/move.js";
 import { changeTask, closeOpenCalls, type TaskTransaction } from "../tasks/transaction.js";
 import { tend } from "../tree/tend.js";

@@ -2,7 +2,8 @@ import { Fingerprint, type Actor } from "../../proto/actor.js";
 import { Rung } from "../../proto/route.js";
 import { type ServerConfig } from "../../proto/config.js";
 import { Failure } from "../../proto/status.js";
-import { actorOf, type Principal } from "../auth/tokens.js";
+import type { Principal } from "../auth/principal.js";
+import { actorOf } from "../auth/principal.js";
 import { identify, type Model } from "./catalogue.js";
 
 // Which model a caller or a route is.
@@ -38,9 +39,10 @@ export function modelBehind({ models }: ServerConfig, fingerprint: string | null
   return fingerprint ? identify(fingerprint.split(":").slice(1, -1).join(":"), models) : undefined;
 }
 
-/** The caller, provided that it is a person or says which model it is. */
+/** The caller, provided that it is a person or a service, or says which model it is. */
 export function identified(principal: Principal): Actor {
-  if (principal.kind === "agent" && principal.fingerprint === undefined && !principal.predatesFingerprints) {
+  const { kind, service, fingerprint, token } = principal;
+  if (kind === "agent" && !service && fingerprint === undefined && !token?.predatesFingerprints) {
     throw undeclared(principal);
   }
   return actorOf(principal);

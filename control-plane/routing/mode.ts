@@ -56,7 +56,7 @@ export function resolveMode(services: Settings, request: SubmitRequest, parties:
   const required = asked || (rule && `${describeRule(rule)} requires it`);
   if (parties.answers && !required) return lite("an answer reaches no repository");
   const model = modelBehind(config, lead.fingerprint);
-  if (!isPerson(lead) && !model) {
+  if (!isPerson(lead) && !model && !(lead.service && lead.fingerprint === undefined)) {
     if (lead.fingerprint !== undefined) {
       throw new Failure(
         "needs_context",
@@ -75,7 +75,8 @@ export function resolveMode(services: Settings, request: SubmitRequest, parties:
   if (required) return max(required);
   const fleet = parties.led ? worker : undefined;
   const [name, rung] = fleet ? [fleet.name, fleet.rung] : [model?.model, model && rungOf(config, model)];
-  const standing = name ? `the lead, ${name}, is on the ${String(rung)} rung` : "the lead is a person";
+  const unranked = lead.service ? "the lead is a service account" : "the lead is a person";
+  const standing = name ? `the lead, ${name}, is on the ${String(rung)} rung` : unranked;
   const trusted = !rung || isTopRung(rung);
   if (trusted && worker) {
     const { advised } = parties;

@@ -1,10 +1,10 @@
+import { shortName } from "../../proto/access.js";
 import type { ServerConfig } from "../../proto/config.js";
 import type { Finding } from "../../proto/delta.js";
 import { distinct } from "../../proto/distinct.js";
 import { pathMatcher } from "../../proto/path-matcher.js";
 import { POLICY_FILE } from "../../proto/policy.js";
 import { findingsOf, type Task } from "../../proto/task.js";
-import { shortName } from "../budgets/caps.js";
 import { serverLimits } from "./limits.js";
 
 // Gates run a worker's code beside the private files. It could print them in any encoding, so no filter would do:

@@ -5,7 +5,8 @@ import type { Task } from "../../proto/task.js";
 import { count, sections } from "../../proto/text.js";
 import { isLed } from "../../proto/tree.js";
 import { readAttachments } from "../answers/attachments.js";
-import { actorOf, type Principal } from "../auth/tokens.js";
+import type { Principal } from "../auth/principal.js";
+import { actorOf } from "../auth/principal.js";
 import { HttpFailure } from "../errors.js";
 import { activePauses, describePause } from "../gateway/pauses.js";
 import { appendToLedger } from "../ledger/ledger.js";
@@ -25,7 +26,7 @@ export function routingRoutes(api: Api, services: Services): void {
   api.post(
     "/v1/dry-run",
     {
-      config: { access: "caller" },
+      config: { access: { role: "member", of: "some" } },
       schema: {
         summary: "How a task would be routed. No task is stored, and nothing is spent",
         body: SubmitRequest,
@@ -36,7 +37,10 @@ export function routingRoutes(api: Api, services: Services): void {
   );
   api.get(
     "/v1/pauses",
-    { config: { access: "caller" }, schema: { summary: "The providers that are paused after a rate limit", response } },
+    {
+      config: { access: { role: "viewer", of: "some" } },
+      schema: { summary: "The providers that are paused after a rate limit", response },
+    },
     async () => ({ pauses: await activePauses(db) }),
   );
   api.post(

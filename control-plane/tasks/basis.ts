@@ -1,10 +1,10 @@
 import type { ObjectReader } from "../../git/objects.js";
+import { shortName } from "../../proto/access.js";
 import { MAX_GATES, type Gate } from "../../proto/gate.js";
 import { POLICY_FILE } from "../../proto/policy.js";
 import type { Snapshot } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import type { Basis } from "../../proto/task.js";
-import { shortName } from "../budgets/caps.js";
 import { planEnvironment } from "../environments/plan.js";
 import { readConventions, type Conventions } from "../repos/conventions.js";
 import { unseenPatterns } from "../repos/hidden.js";

@@ -10,6 +10,8 @@ export interface Subscription {
   follow: boolean;
   /** The cursor after which logs are wanted. Without it, none are sent. */
   logs_after?: number;
+  /** Asked each time that there may be news. The stream ends when it is false. */
+  isAllowed: () => Promise<boolean>;
 }
 
 /** A signal can be lost, so the database is read this often regardless. It also keeps proxies from timing out. */
@@ -21,7 +23,7 @@ const MS_PER_CHILD = 5;
 export async function* liveEvents(
   { db, bus, stopping }: Services,
   id: string,
-  { follow, logs_after }: Subscription,
+  { follow, logs_after, isAllowed }: Subscription,
 ): AsyncGenerator<string> {
   let wake = (): void => undefined;
   const poke = (): void => {
@@ -34,6 +36,7 @@ export async function* liveEvents(
     let cursor = logs_after;
     for (let sent = ""; !stopping.aborted;) {
       const changed = new Promise<void>((resolve) => (wake = resolve));
+      if (sent && !(await isAllowed())) return;
       // The task is read first, so that its last logs cannot be missed.
       const task = await viewTask(db, id);
       if (cursor !== undefined) {

@@ -1,58 +1,21 @@
-import { samePrincipal, type Actor } from "../../proto/actor.js";
 import { Answer } from "../../proto/answer.js";
 import type { TaskDetail } from "../../proto/api.js";
 import { bound } from "../../proto/delta.js";
+import { riskOf } from "../../proto/demands.js";
 import { distinct } from "../../proto/distinct.js";
 import { InvocationResult, InvocationState } from "../../proto/invocation.js";
 import { CHANGE, wantsAnswer } from "../../proto/kind.js";
 import { Route } from "../../proto/route.js";
 import { RoutingView } from "../../proto/routing.js";
 import { findingsOf, stateOf, Task, type TaskView } from "../../proto/task.js";
-import { clip } from "../../proto/text.js";
-import { HttpFailure } from "../errors.js";
+import type { Principal } from "../auth/principal.js";
+import { allowedActions } from "../auth/roles.js";
 import { listCalls, spendByTask, type Spend } from "../gateway/calls.js";
 import type { Db } from "../prisma/database.js";
 import { pathsOf, pendingSignOffs } from "../review/authority.js";
 import { readChildren } from "../tree/standing.js";
 import { viewChildren } from "../tree/views.js";
-import { riskOf } from "../../proto/demands.js";
-
-const ROW = { id: true, document: true, updatedAt: true } as const;
-
-interface Row {
-  id: string;
-  document: string;
-  updatedAt: Date;
-}
-
-/** Takes an id or any start of one. */
-async function findRow(db: Db, prefix: string): Promise<Row> {
-  const start = prefix.toLowerCase();
-  const rows = /^[0-9a-f]+$/.test(start)
-    ? await db.task.findMany({
-        where: { id: { gte: start, lte: start.padEnd(12, "f"), startsWith: start } },
-        select: ROW,
-        take: 6,
-      })
-    : [];
-  const [row, other] = rows;
-  if (!row) throw new HttpFailure(404, `No task's id starts with "${clip(prefix, 40)}".\nNext: countersign list`);
-  if (other) {
-    throw new HttpFailure(
-      400,
-      `"${prefix}" starts several ids, such as ${rows.map(({ id }) => id).join(", ")}. Type more of it.`,
-    );
-  }
-  return row;
-}
-
-export async function resolveTaskId(db: Db, prefix: string): Promise<string> {
-  return (await findRow(db, prefix)).id;
-}
-
-export async function findTask(db: Db, prefix: string): Promise<Task> {
-  return Task.parse(JSON.parse((await findRow(db, prefix)).document));
-}
+import { findRow, findTask, type Row } from "./lookup.js";
 
 export async function viewTask(db: Db, prefix: string): Promise<TaskView> {
   const [view] = await toViews(db, [await findRow(db, prefix)]);
@@ -60,7 +23,7 @@ export async function viewTask(db: Db, prefix: string): Promise<TaskView> {
   return view;
 }
 
-async function toViews(db: Db, rows: Row[]): Promise<TaskView[]> {
+export async function toViews(db: Db, rows: Row[]): Promise<TaskView[]> {
   const tasks = rows.map((row) => ({ task: Task.parse(JSON.parse(row.document)), updatedAt: row.updatedAt }));
   const children = await readChildren(
     db,
@@ -77,24 +40,7 @@ async function toViews(db: Db, rows: Row[]): Promise<TaskView[]> {
   }));
 }
 
-export async function listTasks(
-  db: Db,
-  limit: number,
-  { lead, open }: { lead?: Actor; open?: boolean } = {},
-): Promise<TaskView[]> {
-  // The lead has no column. Its name in the document narrows the search, and the parsed task decides.
-  const where = {
-    // A part is listed by its whole.
-    OR: [{ standing: null }, { standing: { contains: '"part":false' } }],
-    ...(lead && { document: { contains: `"name":${JSON.stringify(lead.name)}` } }),
-    ...(open && { state: { not: "ended" } }),
-  };
-  const rows = await db.task.findMany({ where, select: ROW, orderBy: { createdAt: "desc" }, take: limit });
-  const tasks = await toViews(db, rows);
-  return tasks.filter(({ created_by }) => !lead || samePrincipal(created_by, lead));
-}
-
-export async function detailTask(db: Db, prefix: string): Promise<TaskDetail> {
+export async function detailTask(db: Db, prefix: string, caller?: Principal): Promise<TaskDetail> {
   const view = await viewTask(db, prefix);
   const rows = await db.invocation.findMany({
     where: { taskId: view.id },
@@ -121,9 +67,16 @@ export async function detailTask(db: Db, prefix: string): Promise<TaskDetail> {
     orderBy: { sealedAt: "asc" },
   });
   const deltas = sealed.map(({ invocationId }) => invocationId);
-  const { revisions } = view.answers ? await findTask(db, view.id) : { revisions: [] };
-  const turns = revisions.flatMap(({ answer, message }) => (answer ? { answer, follow_up: message } : []));
-  return { ...view, invocations, deltas, model_calls: calls, turns };
+  const task = await findTask(db, view.id);
+  const turns = task.revisions.flatMap(({ answer, message }) => (answer ? { answer, follow_up: message } : []));
+  return {
+    ...view,
+    invocations,
+    deltas,
+    model_calls: calls,
+    turns,
+    allowed: caller ? allowedActions(caller, task) : [],
+  };
 }
 
 function viewRoute({ name, agent, model, effort, origin }: Route): TaskDetail["invocations"][number]["requested"] {

@@ -6,7 +6,8 @@ import { fromRaw } from "../../proto/path.js";
 import type { Snapshot } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import { Basis, type Task } from "../../proto/task.js";
-import { actorOf, type Principal } from "../auth/tokens.js";
+import type { Principal } from "../auth/principal.js";
+import { actorOf } from "../auth/principal.js";
 import { loadCurrentDelta, storeDelta } from "../evidence/deltas.js";
 import { sealAndAudit } from "../evidence/sealing.js";
 import { admitSnapshot } from "../repos/access.js";
@@ -21,7 +22,7 @@ import * as explain from "./explain.js";
 import { hidingTaskFiles, inRunningOrder } from "./hidden-gates.js";
 import { canRefresh } from "./lifecycle.js";
 import { nextName } from "./move.js";
-import { findTask } from "./queries.js";
+import { findSeenTask, findTask } from "./lookup.js";
 import { changeTask } from "./transaction.js";
 
 /** Replays a task's delta on a new snapshot. Returns the task's id. After a conflict it throws, and the task is as it was. */
@@ -38,12 +39,15 @@ export async function refresh(
   if (!earlier || !canRefresh(task)) throw refusal(explain.cannotRefresh(task));
   const { basis, instructions } =
     "on" in request
-      ? { basis: await stacked(services, task, await findTask(services.db, request.on)), instructions: undefined }
+      ? {
+          basis: await stacked(services, task, await findSeenTask(services.db, principal, request.on)),
+          instructions: undefined,
+        }
       : await rebased(
           services,
           task,
           (await admitSnapshot(services, principal, request.snapshot)).snapshot,
-          request.under,
+          await Promise.all(request.under.map((each) => findSeenTask(services.db, principal, each))),
         );
   const unmoved = canonicalJson(Basis.parse(task)) === canonicalJson(basis);
   if (unmoved && task.binding && !task.conflict) return id;
@@ -83,10 +87,9 @@ async function rebased(
   services: Services,
   task: Task,
   snapshot: Snapshot,
-  under: string[],
+  above: Task[],
 ): Promise<{ basis: Basis; instructions: string }> {
   requireSameRepository(task, snapshot);
-  const above = await Promise.all(under.map((id) => findTask(services.db, id)));
   using opened = await openSnapshot(services, snapshot, task.repository_name);
   const { private: paths } = opened.limits;
   const withheld = task.routing?.private || paths.length === 0 ? undefined : paths;

@@ -1,7 +1,7 @@
 import type { SubmitRequest } from "../../proto/api.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import { newSubtask, refuseOversized, type Subtask } from "../../proto/tree.js";
-import type { Principal } from "../auth/tokens.js";
+import type { Principal } from "../auth/principal.js";
 import { admitSnapshot } from "../repos/access.js";
 import { identified } from "../routing/identity.js";
 import type { Services } from "../services.js";
@@ -10,13 +10,15 @@ import { resolveCouncil } from "../tree/council/resolve.js";
 import { resolveTree } from "../tree/resolve.js";
 import { openSnapshot } from "./basis.js";
 import type { Resolved } from "./brief.js";
+import { findSeenTask } from "./lookup.js";
 
 export type { Resolved };
 
 /** All that is settled before a caller's task is stored, or a Failure that says why it cannot start. */
-export async function resolveTask(services: Services, principal: Principal, request: SubmitRequest): Promise<Resolved> {
+export async function resolveTask(services: Services, principal: Principal, asked: SubmitRequest): Promise<Resolved> {
   const lead = identified(principal);
-  const { name, snapshot } = await admitSnapshot(services, principal, request.snapshot);
+  const { name, snapshot } = await admitSnapshot(services, principal, asked.snapshot);
+  const request = { ...asked, task: await admitSource(services, principal, asked.task) };
   using opened = await openSnapshot(services, snapshot, name);
   const origin = { lead, name, opened };
   if (request.council) return await resolveCouncil(services, origin, request);
@@ -27,7 +29,14 @@ export async function resolveTask(services: Services, principal: Principal, requ
   for (const { snapshot: own, ...input } of request.batch.tasks) {
     const elsewhere = own && sourceSnapshotHash(own) !== sourceSnapshotHash(snapshot);
     const repository = elsewhere ? await admitSnapshot(services, principal, own) : undefined;
-    subtasks.push({ ...newSubtask(input), repository });
+    subtasks.push({ ...newSubtask(await admitSource(services, principal, input)), repository });
   }
   return await resolveBatch(services, origin, request, subtasks);
+}
+
+/** Spells out the id in `from`, which must be of a task that the caller may see. */
+async function admitSource<T extends { from?: string }>({ db }: Services, principal: Principal, input: T): Promise<T> {
+  if (input.from === undefined) return input;
+  const [prefix = "", ...claim] = input.from.split(":");
+  return { ...input, from: [(await findSeenTask(db, principal, prefix)).id, ...claim].join(":") };
 }

@@ -2,6 +2,7 @@ import { once, setMaxListeners } from "node:events";
 import type { ServerResponse } from "node:http";
 import { Readable } from "node:stream";
 import * as z from "zod";
+import type { TaskAction } from "../../proto/access.js";
 import {
   BindingRequest,
   BudgetRequest,
@@ -9,10 +10,12 @@ import {
   ReviseRequest,
   SubmitRequest,
   TaskDetail,
-  TaskList,
 } from "../../proto/api.js";
 import { TaskView } from "../../proto/task.js";
-import { actorOf } from "../auth/tokens.js";
+import { isStillAllowed } from "../auth/access.js";
+import { actorOf } from "../auth/principal.js";
+import { NEEDS } from "../auth/roles.js";
+import { READS_TASK, type Access } from "../auth/rules.js";
 import { loadCurrentDelta } from "../evidence/deltas.js";
 import { capsFor } from "../budgets/caps.js";
 import { unfitness } from "../routing/fitness.js";
@@ -20,12 +23,12 @@ import { identified } from "../routing/identity.js";
 import type { Api, Services } from "../services.js";
 import { refuseIfBeyondCaller } from "../tree/guard.js";
 import { fillRoles } from "../tree/roles.js";
-import { treeRoutes } from "../tree/routes.js";
 import { stopTree } from "../tree/stop.js";
 import { liveEvents } from "./events.js";
 import type { Event } from "./lifecycle.js";
+import { findTask } from "./lookup.js";
 import { TaskParams } from "./params.js";
-import { detailTask, findTask, listTasks, resolveTaskId, viewTask } from "./queries.js";
+import { detailTask, viewTask } from "./queries.js";
 import { refresh } from "./refresh.js";
 import { submit } from "./submit.js";
 import { changeTask, type TaskTransaction } from "./transaction.js";
@@ -34,7 +37,8 @@ const FAREWELL_MS = 3000;
 
 export function taskRoutes(api: Api, services: Services): void {
   const { db } = services;
-  const config = { access: "caller" } as const;
+  const reads = { access: READS_TASK };
+  const to = (action: TaskAction): { access: Access } => ({ access: { ...NEEDS[action], of: "task" } });
   const params = TaskParams;
   const response = { 200: TaskView };
 
@@ -46,8 +50,7 @@ export function taskRoutes(api: Api, services: Services): void {
     await Promise.allSettled([...streams].map((stream) => once(stream, "close", { signal })));
   });
 
-  async function decide(prefix: string, event: Event, check?: (change: TaskTransaction) => unknown): Promise<TaskView> {
-    const id = await resolveTaskId(db, prefix);
+  async function decide(id: string, event: Event, check?: (change: TaskTransaction) => unknown): Promise<TaskView> {
     await changeTask(services, id, async (change) => {
       await change.dispatch(event);
       await check?.(change);
@@ -57,42 +60,26 @@ export function taskRoutes(api: Api, services: Services): void {
 
   api.post(
     "/v1/tasks",
-    { config, schema: { summary: "Submit a task", body: SubmitRequest, response } },
-    async ({ principal, body }) => viewTask(db, await submit(services, principal, fillRoles(services.config, body))),
-  );
-
-  api.get(
-    "/v1/tasks",
     {
-      config,
-      schema: {
-        summary: "The newest tasks",
-        querystring: z.object({
-          limit: z.coerce.number().int().min(1).max(1000).default(20),
-          mine: z.stringbool().default(false).describe("Only those that the token's holder started"),
-          open: z.stringbool().default(false).describe("Only those that have not ended"),
-        }),
-        response: { 200: TaskList },
-      },
+      config: { access: { role: "member", of: "some" } },
+      schema: { summary: "Submit a task", body: SubmitRequest, response },
     },
-    async ({ query: { limit, mine, open }, principal }) => ({
-      tasks: await listTasks(db, limit, { lead: mine ? principal : undefined, open }),
-    }),
+    async ({ principal, body }) => viewTask(db, await submit(services, principal, fillRoles(services.config, body))),
   );
 
   api.get(
     "/v1/tasks/:id",
     {
-      config,
+      config: reads,
       schema: { summary: "A task, with its invocations and model calls", params, response: { 200: TaskDetail } },
     },
-    ({ params: { id } }) => detailTask(db, id),
+    ({ params: { id }, principal }) => detailTask(db, id, principal),
   );
 
   api.get(
     "/v1/tasks/:id/events",
     {
-      config,
+      config: reads,
       schema: {
         summary: "Server-sent events: the task as it changes, and its logs, until it ends or waits for its caller",
         produces: ["text/event-stream"],
@@ -103,9 +90,10 @@ export function taskRoutes(api: Api, services: Services): void {
         }),
       },
     },
-    async ({ params: { id }, query }, reply) => {
+    (request, reply) => {
       streams.add(reply.raw.once("close", () => streams.delete(reply.raw)));
-      const events = Readable.from(liveEvents(services, await resolveTaskId(db, id), query), { highWaterMark: 1 });
+      const subscription = { ...request.query, isAllowed: () => isStillAllowed(services, request) };
+      const events = Readable.from(liveEvents(services, request.params.id, subscription), { highWaterMark: 1 });
       return reply
         .type("text/event-stream")
         .header("cache-control", "no-store")
@@ -116,7 +104,7 @@ export function taskRoutes(api: Api, services: Services): void {
 
   api.post(
     "/v1/tasks/:id/approve",
-    { config, schema: { summary: "Approve one binding", params, body: BindingRequest, response } },
+    { config: to("approve"), schema: { summary: "Approve one binding", params, body: BindingRequest, response } },
     ({ params: { id }, body, principal }) =>
       decide(
         id,
@@ -128,7 +116,7 @@ export function taskRoutes(api: Api, services: Services): void {
   api.post(
     "/v1/tasks/:id/revise",
     {
-      config,
+      config: to("revise"),
       schema: {
         summary: "Send the last delta back to the worker, or follow up an answer",
         params,
@@ -150,7 +138,7 @@ export function taskRoutes(api: Api, services: Services): void {
 
   api.post(
     "/v1/tasks/:id/budget",
-    { config, schema: { summary: "Change a task's own budget", params, body: BudgetRequest, response } },
+    { config: to("revise"), schema: { summary: "Change a task's own budget", params, body: BudgetRequest, response } },
     ({ params: { id }, body, principal }) =>
       decide(id, { type: "budgeted", budget_micro_usd: Math.round(body.budget_usd * 1e6), by: actorOf(principal) }),
   );
@@ -158,7 +146,7 @@ export function taskRoutes(api: Api, services: Services): void {
   api.post(
     "/v1/tasks/:id/refresh",
     {
-      config,
+      config: to("revise"),
       schema: {
         summary: "Replay the last delta on a new snapshot, with no worker",
         params,
@@ -172,7 +160,7 @@ export function taskRoutes(api: Api, services: Services): void {
   api.post(
     "/v1/tasks/:id/applied",
     {
-      config,
+      config: { access: { role: "member", of: "task" } },
       schema: { summary: "Record that the approved change is in a checkout", params, body: BindingRequest, response },
     },
     ({ params: { id }, body, principal }) => decide(id, { type: "applied", ...body, by: actorOf(principal) }),
@@ -180,7 +168,7 @@ export function taskRoutes(api: Api, services: Services): void {
 
   api.post(
     "/v1/tasks/:id/cancel",
-    { config, schema: { summary: "Stop a task for good", params, response } },
+    { config: to("cancel"), schema: { summary: "Stop a task for good", params, response } },
     async ({ params, principal }) => {
       const task = await decide(params.id, { type: "cancelled", by: actorOf(principal) });
       if (task.strategy === null) return task;
@@ -189,6 +177,4 @@ export function taskRoutes(api: Api, services: Services): void {
       return viewTask(db, task.id);
     },
   );
-
-  treeRoutes(api, services);
 }

@@ -5,7 +5,7 @@ import { isLed, isPart } from "../../proto/tree.js";
 import type { Db } from "../prisma/database.js";
 import { isMax } from "../review/authority.js";
 import { notTheLead } from "../review/explain.js";
-import { findTask } from "../tasks/queries.js";
+import { findTask } from "../tasks/lookup.js";
 import { standingOf } from "./standing.js";
 
 /** A caller may take up a part only while its whole can still use the result, and no lead on the fleet directs it. */

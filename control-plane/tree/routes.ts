@@ -2,12 +2,14 @@ import { RerunRequest } from "../../proto/api.js";
 import { Failure } from "../../proto/status.js";
 import { TaskView, type Task } from "../../proto/task.js";
 import { LeadCall, LeadReply, MAX_LEAD_CALL_BYTES } from "../../proto/tree.js";
+import { NEEDS } from "../auth/roles.js";
 import { LeaseHeaders, leaseOf } from "../fleet/leases.js";
 import { identified } from "../routing/identity.js";
 import type { Api, Services } from "../services.js";
 import { openSnapshot } from "../tasks/basis.js";
 import { isStalled, type Replanned } from "../tasks/fanning.js";
-import { findTask, viewTask } from "../tasks/queries.js";
+import { findTask } from "../tasks/lookup.js";
+import { viewTask } from "../tasks/queries.js";
 import { TaskParams } from "../tasks/params.js";
 import { changeTask } from "../tasks/transaction.js";
 import { refuseIfBeyondCaller } from "./guard.js";
@@ -34,7 +36,7 @@ export function treeRoutes(api: Api, services: Services): void {
   api.post(
     "/v1/tasks/:id/rerun",
     {
-      config: { access: "caller" },
+      config: { access: { ...NEEDS.revise, of: "task" } },
       schema: {
         summary: "Run the subtasks that failed again, or go on without them",
         params: TaskParams,

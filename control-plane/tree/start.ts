@@ -3,7 +3,7 @@ import { Failure } from "../../proto/status.js";
 import type { Brief, Task } from "../../proto/task.js";
 import type { Services } from "../services.js";
 import type { Origin } from "../tasks/brief.js";
-import { findTask } from "../tasks/queries.js";
+import { findTask } from "../tasks/lookup.js";
 import { accept } from "../tasks/submit.js";
 import { combine } from "./combine.js";
 import { resolveChild } from "./resolve.js";

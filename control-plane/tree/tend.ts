@@ -4,7 +4,7 @@ import type { Fanout } from "../../proto/tree.js";
 import type { Services } from "../services.js";
 import { openSnapshot } from "../tasks/basis.js";
 import { isStalled } from "../tasks/fanning.js";
-import { findTask } from "../tasks/queries.js";
+import { findTask } from "../tasks/lookup.js";
 import { changeTask } from "../tasks/transaction.js";
 import { conclude } from "./conclude.js";
 import { decide, withProblems } from "./decide.js";

@@ -3,7 +3,8 @@ import type { TaskInput } from "../../proto/task-spec.js";
 import { stateOf, type Task } from "../../proto/task.js";
 import { isLed } from "../../proto/tree.js";
 import type { Launch } from "../../proto/trigger-config.js";
-import type { Principal } from "../auth/tokens.js";
+import { findUser, type Principal } from "../auth/principal.js";
+import { requireRole } from "../auth/roles.js";
 import { openRemote, type Remote } from "../remotes/registry.js";
 import { takeRemoteSnapshot } from "../remotes/snapshots.js";
 import type { Services } from "../services.js";
@@ -53,11 +54,13 @@ export async function openLaunch(
   { repo, user }: Launch,
 ): Promise<{ principal: Principal; remote: Remote }> {
   const remote = await openRemote(services, { name: repo });
-  const row = await services.db.principal.findUnique({ where: { kind_name: { kind: "user", name: user } } });
-  if (!row) {
-    throw new Failure("needs_context", `There is no user ${user}.\nNext: countersign admin token create ${user}`);
+  const principal = await findUser(services.db, user);
+  if (!principal) {
+    const next = `countersign admin user add ${user} --role approver --repo ${repo}`;
+    throw new Failure("needs_context", `There is no user ${user}, or that user is disabled.\nNext: ${next}`);
   }
-  return { principal: { id: row.id, kind: "user", name: user, admin: false, predatesFingerprints: false }, remote };
+  requireRole(principal, "member", repo);
+  return { principal, remote };
 }
 
 /** Nothing more happens to it until someone acts. */

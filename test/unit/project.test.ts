@@ -1,5 +1,5 @@
 import { spawn, spawnSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ESLint } from "eslint";
 import pg from "pg";
@@ -15,14 +15,10 @@ describe("migrations", () => {
 
   test("match the Prisma schema, by a check that does see a difference", () => {
     expect(drift()).toMatchObject({ status: 0, stdout: "" });
-    const changed = join(scratchFolder(), "schema.prisma");
-    writeFileSync(
-      changed,
-      readFileSync("control-plane/prisma/schema.prisma", "utf8").replace(
-        "model Token {",
-        "model Token {\n  extra Int?",
-      ),
-    );
+    const changed = scratchFolder();
+    cpSync("control-plane/prisma/schema", changed, { recursive: true });
+    const file = join(changed, "access.prisma");
+    writeFileSync(file, readFileSync(file, "utf8").replace("model Token {", "model Token {\n  extra Int?"));
     expect(drift(changed)).toMatchObject({ status: 2, stdout: expect.stringContaining('"extra"') });
   });
 

@@ -80,7 +80,16 @@ async function newTask(budget_micro_usd = null) {
   });
   const reviewing = { id: `${id}-review-1`, checkpoint: "plan", binding: sha256("") };
   const document = JSON.stringify({ ...task, reviewing });
-  const data = { id, repositoryId: "r", state: "running", document, instructions: "", createdAt: now, updatedAt: now };
+  const data = {
+    id,
+    repositoryId: "r",
+    repo: "r",
+    state: "running",
+    document,
+    instructions: "",
+    createdAt: now,
+    updatedAt: now,
+  };
   await database.db.task.createMany({ data });
   return id;
 }

@@ -125,7 +125,7 @@ async function store(
       .map(({ outcome, at }) => ({ phase: "gate", outcome, ended_at: time(at) })),
   });
   const times = { createdAt: time(steps[0].at), updatedAt: time(accepted ?? steps.at(-1).at) };
-  await db.task.createMany({ data: { id, repositoryId: "r", state, document, instructions: "", ...times } });
+  await db.task.createMany({ data: { id, repositoryId: "r", repo: "r", state, document, instructions: "", ...times } });
   for (const [index, step] of steps.entries()) {
     const { route, at, usd, input, output, call = "ok", httpStatus } = step;
     const invocationId = step.review ? `${id}-review-${index}` : `${id}-${index}`;

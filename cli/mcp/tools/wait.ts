@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { TaskList } from "../../../proto/api.js";
 import type { Client } from "../../../proto/client.js";
+import { TaskPage } from "../../../proto/search.js";
 import { isActive, type TaskView } from "../../../proto/task.js";
 import { clip, count } from "../../../proto/text.js";
 import { oneLine } from "../../render.js";
@@ -31,7 +31,7 @@ async function findOwn(call: Call, client: Client, seconds?: number): Promise<st
   const checkout = await call.checkoutIfAny();
   const root = checkout && repositoryOf(checkout).name;
   const list = async (query: string): Promise<TaskView[]> =>
-    (await client.get(`/tasks?mine=true&${query}`, TaskList)).tasks.filter(
+    (await client.get(`/tasks?mine=true&${query}`, TaskPage)).tasks.filter(
       ({ created_by, repository, remote }) =>
         created_by.fingerprint !== undefined && (root === undefined || remote !== null || repository === root),
     );

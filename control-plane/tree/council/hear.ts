@@ -4,7 +4,7 @@ import { clip } from "../../../proto/text.js";
 import { servedToWorkers } from "../../review/independence.js";
 import { identify } from "../../routing/catalogue.js";
 import type { Services } from "../../services.js";
-import { findTask } from "../../tasks/queries.js";
+import { findTask } from "../../tasks/lookup.js";
 import type { Rest } from "../conclude.js";
 import { decide, withProblems } from "../decide.js";
 import { standingOf } from "../standing.js";

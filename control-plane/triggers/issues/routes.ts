@@ -9,12 +9,10 @@ import { wake } from "./wake.js";
 const MAX_EVENT_BYTES = 2 * 2 ** 20;
 
 export function issueRoutes(api: Api, services: Services): void {
-  const config = { access: "caller" } as const;
-
   api.get(
     "/v1/triggers",
     {
-      config,
+      config: { access: { role: "viewer", of: "every" } },
       schema: {
         summary: "The forge triggers, and what became of their newest orders",
         querystring: z.object({ limit: Limit }),
@@ -30,7 +28,10 @@ export function issueRoutes(api: Api, services: Services): void {
 
   api.post(
     "/v1/triggers/retry",
-    { config, schema: { summary: "Try each stuck issue again now", response: { 200: Done } } },
+    {
+      config: { access: { role: "member", of: "every" } },
+      schema: { summary: "Try each stuck issue again now", response: { 200: Done } },
+    },
     async () => {
       await wake(services.db, { problem: { not: null } });
       return { status: "ok" as const };

@@ -7,7 +7,7 @@ import type { Forge } from "../../forges/forge.js";
 import type { Tx } from "../../prisma/database.js";
 import type { IssueThread } from "../../prisma/generated/client.js";
 import type { Services } from "../../services.js";
-import { findTask } from "../../tasks/queries.js";
+import { findTask } from "../../tasks/lookup.js";
 import { markOf, type Notice } from "./comments.js";
 
 /** While a forge takes no comments, only the newest are kept for it. */

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { samePrincipal } from "../../../proto/actor.js";
 import { TaskView } from "../../../proto/task.js";
 import { Limit, ScheduleDetail, ScheduleList } from "../../../proto/trigger.js";
+import { requireRole } from "../../auth/roles.js";
 import { HttpFailure } from "../../errors.js";
 import type { Api, Services } from "../../services.js";
 import { viewTask } from "../../tasks/queries.js";
@@ -10,7 +11,7 @@ import { runNow } from "./runs.js";
 import { listRuns, listSchedules, viewSchedule } from "./views.js";
 
 export function scheduleRoutes(api: Api, services: Services): void {
-  const config = { access: "caller" } as const;
+  const config = { access: { role: "viewer", of: "every" } } as const;
   const params = z.object({ name: z.string() });
 
   api.get(
@@ -41,15 +42,16 @@ export function scheduleRoutes(api: Api, services: Services): void {
 
   api.post(
     "/v1/schedules/:name/run",
-    { config, schema: { summary: "Run a schedule now", params, response: { 200: TaskView } } },
+    {
+      config: { access: { role: "member", of: "some" } },
+      schema: { summary: "Run a schedule now", params, response: { 200: TaskView } },
+    },
     async ({ params: { name }, principal }) => {
-      const { user } = requireEntry(services, "schedules", name);
+      const { user, repo } = requireEntry(services, "schedules", name);
       if (!principal.admin && !samePrincipal(principal, { kind: "user", name: user })) {
-        throw new HttpFailure(
-          403,
-          `The tasks of ${name} are ${user}'s, so only ${user} or the server's owner may run it.`,
-        );
+        throw new HttpFailure(403, `The tasks of ${name} are ${user}'s, so only ${user} or an admin may run it.`);
       }
+      requireRole(principal, "member", repo);
       return viewTask(services.db, await runNow(services, name, principal));
     },
   );

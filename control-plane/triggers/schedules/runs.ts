@@ -7,7 +7,7 @@ import { withLock } from "../../lock.js";
 import type { Tx } from "../../prisma/database.js";
 import type { ScheduleRun } from "../../prisma/generated/client.js";
 import type { Services } from "../../services.js";
-import { findTask } from "../../tasks/queries.js";
+import { findTask } from "../../tasks/lookup.js";
 import { changeTask } from "../../tasks/transaction.js";
 import type { Chores } from "../chores.js";
 import { asFailure, isResting, isStored, launch, mayPass } from "../launch.js";

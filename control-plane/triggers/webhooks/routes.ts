@@ -18,7 +18,7 @@ export function webhookRoutes(api: Api, services: Services): void {
   api.get(
     "/v1/webhooks",
     {
-      config: { access: "caller" },
+      config: { access: { role: "viewer", of: "every" } },
       schema: {
         summary: "The outgoing webhooks, and their newest deliveries",
         querystring: z.object({ limit: Limit, failed: z.stringbool().default(false) }),

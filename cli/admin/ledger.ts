@@ -1,32 +1,13 @@
-import { LedgerCheck, LedgerPage, PauseList, ServerInfo, TokenReply, TokenRequest } from "../../proto/api.js";
+import { LedgerCheck } from "../../proto/api.js";
 import type { Client } from "../../proto/client.js";
-import { Name } from "../../proto/fields.js";
 import type { Receipt } from "../../proto/receipt-envelope.js";
 import { formatKeys, KeyList } from "../../proto/receipt.js";
+import { LedgerPage } from "../../proto/search.js";
 import { Failure } from "../../proto/status.js";
 import { count, visible } from "../../proto/text.js";
 import { connect } from "../connect.js";
-import { homePath } from "../home.js";
-import { findServer, ownerClient, stopServer } from "../local-server.js";
 import { ok, type Options, type Report } from "../output.js";
-import { parseFlag } from "../flags.js";
 import { readPinnedKeys, readReceipt } from "../receipts/files.js";
-
-export async function stop(): Promise<Report> {
-  const server = await findServer();
-  if (!server) return ok(`No server is running for ${homePath()}.`, { stopped: false });
-  const { active_tasks } = await ownerClient(server).get("/server", ServerInfo);
-  await stopServer(server);
-  const unfinished =
-    active_tasks > 0 ? ` ${count(active_tasks, "unfinished task")} will go on when it next starts.` : "";
-  return ok(`The server has stopped.${unfinished}`, { stopped: true, active_tasks });
-}
-
-export async function createToken(name: string, options: Options & { kind: string }): Promise<Report> {
-  const request = parseFlag("The name", TokenRequest, { name, kind: options.kind });
-  const reply = await (await connect(options)).post("/tokens", request, TokenReply);
-  return { ...ok("This token is shown only once.", reply), text: reply.token };
-}
 
 export async function showKeys(options: Options): Promise<Report> {
   const { keys } = await (await connect(options)).get("/keys", KeyList);
@@ -69,10 +50,4 @@ async function requireHead(client: Client, { statement }: Receipt): Promise<void
     "approval_stale",
     `The ledger no longer holds entry ${String(ledger.seq)} as the receipt of task ${task} has it: the chain was ${entry ? "rewritten" : "cut short"}, or is another server's.\nNext: compare the database with a backup`,
   );
-}
-
-export async function resume(provider: string, options: Options): Promise<Report> {
-  const name = parseFlag("The provider", Name, provider);
-  const reply = await (await connect(options)).post(`/providers/${name}/resume`, {}, PauseList);
-  return ok(`The provider "${name}" is open to calls.`, reply);
 }
