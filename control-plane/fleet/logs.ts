@@ -1,11 +1,11 @@
-import type { LogBatch } from "../../proto/invocation.js";
+import type { RunnerRequest } from "../../proto/bus/messages.js";
 import type { Services } from "../services.js";
 import { withLease, type Lease } from "./leases.js";
 
 export async function storeLog(
   services: Services,
   lease: Lease,
-  { sequence, batch }: { sequence: number; batch: LogBatch },
+  { sequence, batch }: Extract<RunnerRequest, { type: "log" }>,
 ): Promise<void> {
   const taskId = await withLease(services, lease, async ({ tx, task }, invocationId) => {
     const data = [{ taskId: task.id, invocationId, sequence, document: JSON.stringify(batch) }];
