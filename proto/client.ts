@@ -1,8 +1,10 @@
-import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import type { Agent, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { text } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
 import type * as z from "zod";
 import { Done, LiveEvent, Problem } from "./api.js";
+import { handshakeRemedy, privateAuthority, usualAuthorities } from "./authorities.js";
+import { checkCleartext } from "./cleartext.js";
 import { send, type HttpRequest } from "./http.js";
 import { parseJson } from "./json.js";
 import { Failure, messageOf } from "./status.js";
@@ -11,18 +13,40 @@ import { clip } from "./text.js";
 export interface Endpoint {
   url: string;
   token: string;
+  /** Send the token over http to another machine, as COUNTERSIGN_ALLOW_CLEARTEXT=1 does. */
+  allowCleartext?: boolean;
+  /** A private certificate authority, as PEM. It is trusted besides the usual ones and COUNTERSIGN_CA_FILE. */
+  ca?: string;
 }
 
 /** The control plane gave no answer, so the request may or may not have taken effect. */
 export class Unreachable extends Failure {
   constructor(url: string, cause: unknown) {
-    super("transport_error", `The Countersign server at ${url} did not answer: ${messageOf(cause)}.`);
+    const remedy = handshakeRemedy(cause);
+    const next = remedy === undefined ? "" : `\nNext: ${remedy}`;
+    super("transport_error", `The Countersign server at ${url} did not answer: ${messageOf(cause).trim()}.${next}`);
   }
 }
 
 /** True for a failure that may pass: the server did not answer, or failed for a reason of its own. */
 export function isPassing(error: unknown): error is Failure {
   return error instanceof Unreachable || (error instanceof Failure && error.details.retry === true);
+}
+
+const agents = new Map<string | undefined, Promise<Agent | undefined>>();
+
+/** Kept, since parsing the authorities takes longer than most requests. */
+function agentTrusting(ca: string | undefined): Promise<Agent | undefined> {
+  const create = async (): Promise<Agent | undefined> => {
+    const own = [ca, privateAuthority()].filter((pem) => pem !== undefined);
+    if (own.length === 0) return undefined;
+    const [https, tls, usual] = await Promise.all([import("node:https"), import("node:tls"), usualAuthorities()]);
+    const secureContext = tls.createSecureContext({ ca: [...usual, ...own] });
+    return new https.Agent({ keepAlive: true, timeout: 5000, secureContext });
+  };
+  const agent = agents.get(ca) ?? create();
+  agents.set(ca, agent);
+  return agent;
 }
 
 export class Client {
@@ -44,7 +68,11 @@ export class Client {
     const { url, token } = this.endpoint;
     const headers = { ...request.headers, ...this.headers, authorization: `Bearer ${token}` };
     try {
-      return await send(new URL(`${url.replace(/\/+$/, "")}/v1${path}`), { method: "GET", ...request, headers });
+      const target = new URL(`${url.replace(/\/+$/, "")}/v1${path}`);
+      const secure = target.protocol === "https:";
+      if (!secure) checkCleartext(target, this.endpoint, "use the server's https URL");
+      const agent = secure ? await agentTrusting(this.endpoint.ca) : undefined;
+      return await send(target, { method: "GET", agent, ...request, headers });
     } catch (error) {
       request.signal?.throwIfAborted();
       throw error instanceof Failure ? error : new Unreachable(url, error);
