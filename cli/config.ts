@@ -26,6 +26,7 @@ export async function loadConfig(flag: string | undefined): Promise<LoadedConfig
   const [providers, registries] = [Object.values(config.providers), Object.values(config.setup.registries)];
   for (const provider of providers) provider.key_file &&= locate(provider.key_file);
   for (const registry of registries) registry.token_file &&= locate(registry.token_file);
+  if (config.oidc) config.oidc.client_secret_file &&= locate(config.oidc.client_secret_file);
   config.network = { ...user.network, ...config.network };
   config.network.ca_file &&= locate(config.network.ca_file);
   config.setup.registries = { ...user.registries, ...config.setup.registries };
@@ -34,6 +35,7 @@ export async function loadConfig(flag: string | undefined): Promise<LoadedConfig
     ...(bare ? DEFAULT_KEYS : providers.map(({ key_env }) => key_env)),
     ...registries.map(({ token_env }) => token_env),
     ...[...Object.values(config.triggers), ...Object.values(config.webhooks)].map(({ secret_env }) => secret_env),
+    config.oidc?.client_secret_env,
   ];
   return {
     config,
