@@ -1,7 +1,7 @@
 import { Option, type Command } from "commander";
 import type { Add } from "./program.js";
 
-export function addRepositoryCommands(add: Add, parent: Command): void {
+export function addRepositoryCommands(add: Add, parent: Command, { asks = false } = {}): void {
   const repo = (): Promise<typeof import("./commands/repo.js")> => import("./commands/repo.js");
   const repositories = parent.command("repo").description("repositories that the server fetches and pushes to");
   takeToken(
@@ -12,9 +12,10 @@ export function addRepositoryCommands(add: Add, parent: Command): void {
   );
   add("list", "list the registered repositories", async () => (await repo()).list, repositories).alias("ls");
   takeToken(add("token <name>", "replace a repository's token", async () => (await repo()).token, repositories));
-  add("remove <name>", "forget a repository and its token", async () => (await repo()).remove, repositories).alias(
-    "rm",
-  );
+  // At the top level it has never asked, and scripts rely on that.
+  const load = async (): ReturnType<Parameters<Add>[2]> => (await repo())[asks ? "confirmAndRemove" : "remove"];
+  const remove = add("remove <name>", "forget a repository and its token", load, repositories).alias("rm");
+  if (asks) remove.option("-y, --yes", "do not ask first");
 }
 
 function takeToken(command: Command): void {

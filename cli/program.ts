@@ -160,7 +160,7 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
   addLoginCommands(add, program);
   const administration = program.command("admin").description("users, tokens, the fleet, the ledger, backups and more");
   addAccessCommands(add, administration);
-  addRepositoryCommands(add, administration);
+  addRepositoryCommands(add, administration, { asks: true });
   addOperationCommands(add, administration, program);
   addLedgerCommands(add, administration);
   addUpkeepCommands(add, administration);

@@ -12,8 +12,9 @@ import { Done, Problem, ServerInfo } from "../proto/api.js";
 import { packageVersion } from "../proto/package.js";
 import { adminRoutes } from "./admin/routes.js";
 import { guardRoutes } from "./auth/access.js";
-import { tokenRoutes, userRoutes } from "./auth/routes.js";
 import { sessionRoutes } from "./auth/sessions.js";
+import { tokenRoutes } from "./auth/token-routes.js";
+import { userRoutes } from "./auth/user-routes.js";
 import { budgetRoutes } from "./budgets/routes.js";
 import { consoleRoutes } from "./console/routes.js";
 import { deliveryRoutes } from "./delivery/routes.js";
@@ -100,6 +101,7 @@ export async function addRoutes(api: Api, services: Services, { requestStop, ser
     async () => ({
       version,
       pid: process.pid,
+      public_url: services.config.public_url,
       active_tasks: await services.db.task.count({ where: { state: { in: ["queued", "running"] } } }),
     }),
   );

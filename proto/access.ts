@@ -94,7 +94,7 @@ export const GrantRequest = z.strictObject({
   role: Role.nullable(),
 });
 
-const MAX_TOKEN_SECONDS = 10 * 366 * 86_400;
+export const MAX_TOKEN_SECONDS = 10 * 366 * 86_400;
 
 export const TokenRequest = z.strictObject({
   kind: AccountKind,
@@ -136,6 +136,8 @@ export const TokenReply = z.object({
   token: z.string(),
   id: z.string().optional(),
   expires_at: z.iso.datetime().nullable().optional(),
+  /** True if the account was made along with it. */
+  added: z.boolean().optional(),
   /** What it may do now. */
   grants: z.array(Grant).optional(),
 });

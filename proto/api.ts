@@ -34,7 +34,12 @@ export const MAX_MODEL_REQUEST_BYTES = 32 * 2 ** 20;
 export const Problem = z.looseObject({ status: Status, message: z.string() }).meta({ id: "Problem" });
 export const Done = z.object({ status: z.literal("ok") });
 
-export const ServerInfo = z.object({ version: z.string(), pid: z.int(), active_tasks: z.int() });
+export const ServerInfo = z.object({
+  version: z.string(),
+  pid: z.int(),
+  active_tasks: z.int(),
+  public_url: z.string().optional(),
+});
 
 export const RepositoryRequest = z.strictObject({
   /** Any stable name for one of the caller's repositories. */

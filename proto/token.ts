@@ -8,3 +8,8 @@ export function newToken(): string {
 export function predatesRoles(token: string): boolean {
   return /^cst_(?!2_[\w-]{43}$)/.test(token);
 }
+
+/** Enough of its hash to name a token in public. */
+export function tokenId(hash: string): string {
+  return hash.slice(0, 12);
+}

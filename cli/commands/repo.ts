@@ -2,6 +2,7 @@ import { parseGitUrl } from "../../proto/git-url.js";
 import { RemoteList, RemoteName, remotePath, RemoteView } from "../../proto/remote.js";
 import { Failure } from "../../proto/status.js";
 import { visible } from "../../proto/text.js";
+import { confirm, type Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
 import { readCredential, TOKEN_SOURCES, type TokenFlags } from "../forge-token.js";
 import { ok, type Options, type Report } from "../output.js";
@@ -58,4 +59,16 @@ export async function remove(name: string, options: Options): Promise<Report> {
   const path = remotePath(parseFlag("The name", RemoteName, name), "/remove");
   const removed = await (await connect(options)).post(path, {}, RemoteView);
   return ok(`${removed.name} is no longer registered, and its token is deleted. Its tasks are kept.`, removed);
+}
+
+export async function confirmAndRemove(name: string, options: Confirming): Promise<Report> {
+  const { repositories } = await (await connect(options)).get("/remotes", RemoteList);
+  const known = repositories.find((repository) => repository.name === name);
+  if (known) {
+    await confirm(
+      `This forgets ${known.url}${known.has_token ? ", and deletes its token" : ""}. Its tasks and roles are kept.`,
+      options,
+    );
+  }
+  return remove(name, options);
 }

@@ -17,8 +17,8 @@ import type { Services } from "../services.js";
 import { accountKindOf, actorOf, toPrincipal } from "./principal.js";
 import { authenticate, inSeconds, issueToken, narrow } from "./tokens.js";
 
-/** All that a token could do before there were roles. An account that is made along with its token still gets it. */
-const UNRESTRICTED: Grant[] = [{ repository: EVERY, role: "approver" }];
+/** The role on every repository of an account that is made along with its token. Releases before roles gave as much. */
+const FIRST_ROLES = { user: "approver", agent: "approver", service: "member", runner: undefined } as const;
 
 const include = { grants: { orderBy: { repository: "asc" } } } as const;
 export type AccountRow = Prisma.PrincipalGetPayload<{ include: typeof include }>;
@@ -47,10 +47,14 @@ export async function openAccount(
     skipDuplicates: true,
   });
   const row = await tx.principal.findUniqueOrThrow({ where: { kind_name: key }, include });
-  if (accountKindOf(row) !== kind) {
+  // A forgotten --kind must not make a person, who can sign off, in the name of a service account.
+  const others = count === 0 ? [row] : await tx.principal.findMany({ where: { name, kind: { not: "runner" } } });
+  const rival = others.find((other) => kind !== "runner" && other.service !== row.service) ?? row;
+  if (accountKindOf(rival) !== kind) {
+    const known = accountKindOf(rival);
     throw new HttpFailure(
       400,
-      `The name ${name} belongs to an account of the kind ${accountKindOf(row)}. Choose another.`,
+      `${name} is the name of an account of the kind ${known}.\nNext: add --kind ${known}, or choose another name`,
     );
   }
   if (count === 0) return { row, added: false };
@@ -105,12 +109,13 @@ export function createToken(db: Db, request: TokenRequest, by: Actor): Promise<T
     throw new HttpFailure(400, "A runner has no role, so its token takes no scope and no repository.");
   }
   return db.$transaction(async (tx) => {
-    const { row } = await openAccount(tx, request, kind === "runner" ? [] : UNRESTRICTED, by);
+    const role = FIRST_ROLES[kind];
+    const { row, added } = await openAccount(tx, request, role ? [{ repository: EVERY, role }] : [], actorOf(by));
     if (row.disabledAt) throw new HttpFailure(400, `${name} is disabled.\nNext: countersign admin user enable ${name}`);
     const terms = { label, scope, repositories, expiresAt: seconds === undefined ? null : inSeconds(seconds) };
     const { token, id, expiresAt } = await issueToken(tx, toPrincipal(row, []), terms, actorOf(by));
     const grants = narrow(Grant.array().parse(row.grants), terms);
-    return { kind, name, token, id, expires_at: expiresAt?.toISOString() ?? null, grants };
+    return { kind, name, token, id, expires_at: expiresAt?.toISOString() ?? null, added, grants };
   });
 }
 

@@ -300,7 +300,9 @@ describe("the HTTP API", () => {
       expect.arrayContaining(["id", "status", "phase", "waiting_for", "binding", "cost_usd"]),
     );
     const routes = Object.entries(paths).flatMap(([path, methods]) =>
-      Object.keys(methods).map((method) => [method, path.replace("/v1", "")]),
+      Object.keys(methods)
+        .filter((method) => methods[method]["x-access"] !== "public")
+        .map((method) => [method, path.replace("/v1", "")]),
     );
     expect(routes.length).toBeGreaterThan(20);
     for (const [method, path] of routes) {

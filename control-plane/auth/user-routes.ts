@@ -1,30 +1,17 @@
 import * as z from "zod";
-import {
-  Account,
-  AccountKind,
-  AccountList,
-  AccountRequest,
-  GrantRequest,
-  TokenList,
-  TokenReply,
-  TokenRequest,
-} from "../../proto/access.js";
+import { Account, AccountKind, AccountList, AccountRequest, EVERY, GrantRequest } from "../../proto/access.js";
 import { PrincipalName } from "../../proto/actor.js";
-import { clip } from "../../proto/text.js";
 import { HttpFailure } from "../errors.js";
 import { appendToLedger } from "../ledger/ledger.js";
 import type { Api, Services } from "../services.js";
-import { createToken, findAccount, listAccounts, nameOf, openAccount, refuseIfOwner } from "./accounts.js";
-import { accountKindOf, actorOf } from "./principal.js";
+import { findAccount, listAccounts, nameOf, openAccount, refuseIfOwner } from "./accounts.js";
+import { actorOf, type Principal } from "./principal.js";
 import { revokeTokens } from "./revoke.js";
 import { holds, requireRole } from "./roles.js";
-import { tokenId, viewToken } from "./tokens.js";
-
-const MOST_TOKENS = 1000;
-const config = { access: "admin" } as const;
 
 export function userRoutes(api: Api, services: Services): void {
   const { db } = services;
+  const config = { access: "admin" } as const;
   const params = z.object({ name: PrincipalName });
   const body = z.strictObject({ kind: AccountKind.optional() });
   const response = { 200: Account };
@@ -40,12 +27,13 @@ export function userRoutes(api: Api, services: Services): void {
         response: { 200: AccountList },
       },
     },
-    async ({ principal }) => ({
-      users: (await listAccounts(db)).map((user) => ({
-        ...user,
-        grants: user.grants.filter(({ repository }) => repository === "*" || holds(principal, "admin", repository)),
-      })),
-    }),
+    async ({ principal }) => ({ users: (await listAccounts(db)).map((user) => seenBy(principal, user)) }),
+  );
+
+  api.get(
+    "/v1/users/:name",
+    { config, schema: { summary: "An account", params, querystring: body, response } },
+    async ({ params: { name }, query: { kind } }) => view((await findAccount(db, name, kind)).id),
   );
 
   api.post(
@@ -57,8 +45,6 @@ export function userRoutes(api: Api, services: Services): void {
       throw new HttpFailure(
         400,
         `The ${body.kind} ${body.name} exists.\nNext: countersign admin user grant ${body.name} ROLE`,
-        "needs_context",
-        { exists: true },
       );
     },
   );
@@ -82,11 +68,7 @@ export function userRoutes(api: Api, services: Services): void {
           { type: "role_set", data: { user: nameOf(row), repositories, role, by: actorOf(principal) } },
         ]);
       });
-      const user = await view(row.id);
-      return {
-        ...user,
-        grants: user.grants.filter(({ repository }) => repository === "*" || holds(principal, "admin", repository)),
-      };
+      return seenBy(principal, await view(row.id));
     },
   );
 
@@ -126,64 +108,8 @@ export function userRoutes(api: Api, services: Services): void {
   );
 }
 
-export function tokenRoutes(api: Api, services: Services): void {
-  const { db } = services;
-  const include = { principal: true };
-
-  api.post(
-    "/v1/tokens",
-    {
-      config,
-      schema: { summary: "Make a token. Only its hash is kept", body: TokenRequest, response: { 200: TokenReply } },
-    },
-    ({ body, principal }) => createToken(db, body, principal),
-  );
-
-  api.get(
-    "/v1/tokens",
-    {
-      config,
-      schema: {
-        summary: "The newest 1,000 tokens and sessions",
-        querystring: z.object({
-          name: PrincipalName.optional(),
-          all: z.stringbool().default(false).describe("Also the expired and the revoked"),
-        }),
-        response: { 200: TokenList },
-      },
-    },
-    async ({ query: { name, all } }) => {
-      const live = { revokedAt: null, OR: [{ expiresAt: null }, { expiresAt: { gt: new Date() } }] };
-      const where = { principal: { name }, use: { not: "ticket" }, ...(all ? {} : live) };
-      const rows = await db.token.findMany({ where, include, orderBy: { createdAt: "desc" }, take: MOST_TOKENS });
-      return { tokens: rows.map(viewToken) };
-    },
-  );
-
-  api.post(
-    "/v1/tokens/:id/revoke",
-    {
-      config,
-      schema: {
-        summary: "End a token at once, and every session that was made with it",
-        params: z.object({ id: z.string() }),
-        response: { 200: TokenList },
-      },
-    },
-    async ({ params: { id }, principal }) => {
-      const row =
-        /^[0-9a-f]{12}$/.test(id) && (await db.token.findFirst({ where: { sha256: { startsWith: id } }, include }));
-      if (!row)
-        throw new HttpFailure(404, `No token has the id "${clip(id, 12)}".\nNext: countersign admin token list`);
-      const { sha256, principal: holder } = row;
-      const data = {
-        id: tokenId(sha256),
-        holder: { kind: accountKindOf(holder), name: holder.name },
-        by: actorOf(principal),
-      };
-      const ids = [id, ...(await revokeTokens(services, { sha256 }, { type: "token_revoked", data }))];
-      const where = { principalId: holder.id, OR: ids.map((start) => ({ sha256: { startsWith: start } })) };
-      return { tokens: (await db.token.findMany({ where, include, orderBy: { createdAt: "asc" } })).map(viewToken) };
-    },
-  );
+/** The admin of one repository does not learn the names of the others. */
+function seenBy(principal: Principal, user: Account): Account {
+  const grants = user.grants.filter(({ repository }) => repository === EVERY || holds(principal, "admin", repository));
+  return { ...user, grants };
 }

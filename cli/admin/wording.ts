@@ -1,0 +1,14 @@
+import { EVERY, type Grant } from "../../proto/access.js";
+
+export function describeGrants(grants: (Grant & { source?: string })[]): string {
+  const each = grants.map(
+    ({ repository, role, source }) =>
+      `${role} on ${repository === EVERY ? "every repository" : repository}${source === "oidc" ? " (by group)" : ""}`,
+  );
+  return each.join(", ") || "without a role";
+}
+
+/** To the minute, in UTC. */
+export function when(time: string | null): string {
+  return time === null ? "never" : time.slice(0, 16).replace("T", " ");
+}

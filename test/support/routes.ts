@@ -1,0 +1,29 @@
+// Every route that the server registers, with the rule that it declares.
+import { addRoutes, createApi } from "../../control-plane/app.js";
+import { MemoryBus } from "../../proto/bus/memory.js";
+import { ServerConfig } from "../../proto/config.js";
+
+/** With no database: no request is served. */
+export async function buildApi(onRoute = (_route) => {}) {
+  const config = ServerConfig.parse({});
+  const api = createApi(config);
+  api.addHook("onRoute", onRoute);
+  const services = { config, configPath: "", home: "", bus: new MemoryBus(), stopping: new AbortController().signal };
+  await addRoutes(api, services, {});
+  return api;
+}
+
+export async function routeTable() {
+  const routes = [];
+  const api = await buildApi(({ method, url, config }) => {
+    routes.push(...[method].flat().map((each) => ({ method: each, url, access: config.access })));
+  });
+  await api.ready();
+  await api.close();
+  return routes;
+}
+
+export const ruleName = (access) =>
+  typeof access === "string"
+    ? access
+    : `${access.role} of ${access.of}${access.own ? `, or ${access.own} of its own` : ""}`;
