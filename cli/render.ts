@@ -4,6 +4,7 @@ import type { DryRun, TaskDetail } from "../proto/api.js";
 import { describeFinding, type FileSummary } from "../proto/delta.js";
 import { describeGate, describeGateOutcome } from "../proto/gate.js";
 import { CHANGE } from "../proto/kind.js";
+import { describeShortage } from "../proto/quorum.js";
 import type { Review } from "../proto/review.js";
 import { describeReason } from "../proto/routing.js";
 import type { TaskView } from "../proto/task.js";
@@ -107,6 +108,7 @@ export function renderDetail(task: TaskDetail): string {
     ["Reviews", renderReviews(task.reviews)],
     ["Approved by", task.approvals.map(({ by, at }) => `${describeActor(by)} at ${at}`).join("\n")],
     ["To sign off", task.sign_offs.map((names) => names.join(" or ")).join("\n")],
+    ["To approve", task.quorums.map(describeShortage).join("\n")],
   ];
   return [renderResult(task, Infinity), "", ...renderFields(rows), "", visible(task.message)].join("\n");
 }

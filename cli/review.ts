@@ -1,5 +1,6 @@
 import { buffer } from "node:stream/consumers";
 import type { Client } from "../proto/client.js";
+import { stillNeeded } from "../proto/quorum.js";
 import { TaskView } from "../proto/task.js";
 import { visible } from "../proto/text.js";
 import { connect } from "./connect.js";
@@ -45,6 +46,8 @@ export async function seeThrough(
     if (!task.answers) console.log(`\n${renderPatch(await fetchPatch(await connect(options), task.id, task.delta))}\n`);
     if (task.worker_summary) console.log(`${paint("dim", `The worker says: ${task.worker_summary}`)}\n`);
     console.log(`${renderResult(task)}\n`);
+    const needed = stillNeeded(task);
+    if (needed.length > 0) console.log(`Still to approve: ${visible(needed.join("; "))}\n`);
 
     const verdict = task.authored
       ? await choose("[a]pprove or decide [l]ater?", ["approve", "later"])

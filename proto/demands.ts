@@ -1,5 +1,5 @@
 import { AUDIT_CHECKS } from "./delta.js";
-import { Risk, type ReviewKeys, type ReviewPolicy, type ReviewRule } from "./review.js";
+import { asksForReview, Risk, type ReviewKeys, type ReviewPolicy, type ReviewRule } from "./review.js";
 import type { Basis } from "./task.js";
 import { pathMatcher } from "./path-matcher.js";
 import { distinct } from "./distinct.js";
@@ -16,9 +16,13 @@ interface Subject {
 /** Each source can only add to what the others ask for. */
 export function combinePolicies(sources: [source: string, keys: ReviewKeys][]): ReviewPolicy {
   return unite(
-    sources.map(([source, { mode, risk, review = [], audit }]) => ({
+    sources.map(([source, { mode, approvers, self_approval, risk, review = [], audit }]) => ({
       risk: risk && { medium: [], high: [], ...risk },
-      review: [...(mode === "max" ? [{ mode }] : []), ...review].map((rule) => ({ source, ...rule })),
+      review: [
+        ...(mode === "max" ? [{ mode }] : []),
+        ...[{ approvers, self_approval }].filter(asksForReview),
+        ...review,
+      ].map((rule) => ({ source, ...rule })),
       refuse: refusedChecks(audit),
     })),
   );

@@ -4,6 +4,7 @@ import { BoundFinding, DeltaHashes } from "./delta.js";
 import { GateRecord } from "./gate.js";
 import { domainHash, Sha256 } from "./hash.js";
 import { Policy } from "./policy.js";
+import { Quorum } from "./quorum.js";
 import { Mode, Reviewer } from "./review.js";
 import { TaskSpec } from "./task-spec.js";
 
@@ -31,6 +32,8 @@ export const Evidence = DeltaHashes.extend({
       /** The plan that the reviewer approved, and the model that it was then seen to be. */
       plan: z.object({ binding: Sha256, fingerprint: z.string().nullable() }).optional(),
       sign_offs: z.array(z.array(z.string())),
+      /** Absent when there is none. */
+      quorums: z.array(Quorum).optional(),
     })
     .optional(),
 }).meta({ id: "Evidence" });
@@ -40,5 +43,11 @@ export function bindingOf(evidence: Evidence): string {
   return domainHash("binding", evidence);
 }
 
-export const Approval = z.object({ binding: Sha256, by: Actor, at: z.iso.datetime() });
+export const Approval = z.object({
+  binding: Sha256,
+  by: Actor,
+  at: z.iso.datetime(),
+  /** It was given without the approver role. It can be the lead's verdict, and nothing more. */
+  member: z.literal(true).optional(),
+});
 export type Approval = z.infer<typeof Approval>;

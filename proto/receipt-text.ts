@@ -1,3 +1,4 @@
+import { describeQuorum } from "./quorum.js";
 import type { Party, Predicate } from "./receipt.js";
 
 // The words for a receipt's parties, which `verify` and pull requests share.
@@ -12,6 +13,14 @@ export function describeParty({ name, known_by, fingerprint }: Party): string {
     unidentified: "an agent that did not say which model it is",
   };
   return `${name} (${known[known_by]})`;
+}
+
+export function describeApproval({ by, member }: Predicate["approval"]): string {
+  return describeParty(by) + (member ? ", without the approver role" : "");
+}
+
+export function describeQuorums({ quorums = [] }: Predicate): string[] {
+  return quorums.map((each) => `${describeQuorum(each)}, for ${each.source}: met by ${each.met_by.join(", ")}`);
 }
 
 export function describeReview({ checkpoint, decision, observed_fingerprint }: Predicate["reviews"][number]): string {

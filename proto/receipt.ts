@@ -2,6 +2,7 @@ import * as z from "zod";
 import { PrincipalKind } from "./actor.js";
 import { Severity } from "./delta.js";
 import { canonicalJson, Oid, Sha256 } from "./hash.js";
+import { Quorum } from "./quorum.js";
 import { Mode, ReviewOrder, Risk } from "./review.js";
 import { Part } from "./tree.js";
 
@@ -23,7 +24,8 @@ export const Party = z.object({
 });
 export type Party = z.infer<typeof Party>;
 
-const Approver = z.object({ by: Party, at: z.iso.datetime() });
+/** `member` marks one who lacked the approver role. */
+const Approver = z.object({ by: Party, at: z.iso.datetime(), member: z.literal(true).optional() });
 
 /** The part that follows from the stored task, and that delivery works out again. */
 export const Claims = z.object({
@@ -77,13 +79,17 @@ export const Claims = z.object({
   ),
   /** The lead's verdict. */
   approval: Approver,
-  /** Everyone who approved: that verdict, and each sign-off. */
+  /** Everyone who approved: that verdict, each sign-off, and each approval towards a quorum. */
   approvals: z.array(Approver.extend({ binding: Sha256 })),
+  /** Absent when it needed none. */
+  quorums: z.array(Quorum.extend({ met_by: z.array(z.string()) })).optional(),
 });
 export type Claims = z.infer<typeof Claims>;
 
 export const Predicate = Claims.extend({
   risk: Risk,
+  /** The users, other than its caller, who revised it. Absent when there is none. */
+  revised_by: z.array(z.string()).optional(),
   /** Each name that a reply to a worker gave, and the model that the catalogue took it for. */
   worker_models: z.array(z.object({ served: z.string().nullable(), observed_fingerprint: z.string().nullable() })),
   cost: z.object({ micro_usd: z.int().nullable(), estimated: z.boolean() }),

@@ -13,6 +13,12 @@ export type Risk = z.infer<typeof Risk>;
 
 const Paths = listOf(RepositoryPath, 1000).refine((paths) => paths.length > 0, "must name a path");
 
+/** At the top level, they make a rule for every task. */
+const QuorumKeys = {
+  approvers: z.int("must be a number of people, such as 2; to name them, use sign_off").min(1).max(100).optional(),
+  self_approval: z.boolean().optional(),
+};
+
 /** What a rule under `review` has, and one under `rules` may have. */
 export const RuleKeys = {
   paths: Paths.optional(),
@@ -22,16 +28,22 @@ export const RuleKeys = {
   sign_off: listOf(PrincipalName, 100)
     .refine((names) => names.length > 0, "must name a person")
     .optional(),
+  ...QuorumKeys,
 };
+
+export function asksForReview(rule: Omit<ReviewRule, "source">): boolean {
+  return [rule.mode, rule.other_vendor, rule.sign_off, rule.approvers, rule.self_approval === false].some(Boolean);
+}
 
 const RuleInput = z
   .strictObject(RuleKeys)
-  .refine((rule) => rule.mode ?? (rule.other_vendor || rule.sign_off), "a rule needs mode, other_vendor or sign_off");
+  .refine(asksForReview, "a rule needs mode, other_vendor, sign_off, approvers or self_approval: false");
 
 /** The keys with which a server or a repository asks for review. */
 export const ReviewKeys = {
   mode: z.enum(["auto", "max"]).optional(),
   risk: z.strictObject({ medium: Paths.optional(), high: Paths.optional() }).optional(),
+  ...QuorumKeys,
   review: listOf(RuleInput, 100).optional(),
   audit: z
     .strictObject(Object.fromEntries(["all", ...AUDIT_CHECKS].map((check) => [check, Severity.optional()])))
@@ -51,6 +63,9 @@ export const ReviewRule = z.object({
   other_vendor: z.boolean().optional(),
   /** Any one of these people. */
   sign_off: Strings.optional(),
+  /** That many different people. */
+  approvers: z.int().optional(),
+  self_approval: z.boolean().optional(),
 });
 export type ReviewRule = z.infer<typeof ReviewRule>;
 

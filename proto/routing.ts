@@ -50,7 +50,7 @@ export const Rule = z
   })
   .refine(
     (rule) => Object.keys(rule).some((key) => !CONDITIONS.includes(key)),
-    "a rule needs routes, rung, effort, other_provider, refuse, mode, other_vendor or sign_off",
+    "a rule needs routes, rung, effort, other_provider, refuse, mode, other_vendor, sign_off, approvers or self_approval",
   );
 export type Rule = z.infer<typeof Rule>;
 

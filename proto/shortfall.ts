@@ -3,6 +3,7 @@ import { describeGate, isHidden } from "./gate.js";
 import { canonicalJson } from "./hash.js";
 import { pathMatcher } from "./path-matcher.js";
 import { POLICY_FILE, type PolicyFile } from "./policy.js";
+import { barredBy, countedBy, describeQuorum, isAmong, quorumsFor } from "./quorum.js";
 import type { Predicate } from "./receipt.js";
 import type { ReviewPolicy } from "./review.js";
 
@@ -11,20 +12,26 @@ import type { ReviewPolicy } from "./review.js";
 export const LACKS = { max: "mode: max", otherVendor: "a reviewer from another vendor" };
 
 export function missingReview(receipt: Predicate, policy: ReviewPolicy, paths: string[]): string[] {
-  const { mode, risk, lead, authored, approvals, findings } = receipt;
+  const { mode, risk, lead, started_by, authored, revised_by = [], approvals, findings } = receipt;
   const rules = rulesFor({ spec: { risk }, policy }, paths);
-  const signers = approvals
-    .map(({ by }) => by)
-    .filter(({ kind, name }) => !(authored && kind === lead.kind && name === lead.name))
+  const owners = { starter: started_by ?? lead, authored, revisers: revised_by };
+  const people = approvals
+    .flatMap(({ by, member }) => (member ? [] : by))
     .filter(({ known_by }) => known_by === "person_token" || known_by === "owner_token");
-  const unsigned = rules.flatMap(({ sign_off }) =>
-    sign_off && !signers.some(({ name }) => sign_off.includes(name)) ? [sign_off.join(" or ")] : [],
-  );
+  const unsigned = rules.flatMap((rule) => {
+    const signed = people.some((by) => rule.sign_off?.includes(by.name) && !isAmong(by, barredBy(rule, owners)));
+    return rule.sign_off && !signed ? [rule.sign_off.join(" or ")] : [];
+  });
+  const short = quorumsFor(rules, owners).flatMap((quorum) => {
+    const given = countedBy(quorum, people);
+    return given.length < quorum.needed ? [describeQuorum(quorum, given)] : [];
+  });
   const sameVendor = mode === "max" && rules.some(({ other_vendor }) => other_vendor) && !hasOtherVendor(receipt);
   return [
     ...(mode !== "max" && rules.some(needsMax) ? [LACKS.max] : []),
     ...(sameVendor ? [LACKS.otherVendor] : []),
     ...[...new Set(unsigned)].map((names) => `a sign-off from ${names}`),
+    ...new Set(short),
     ...(policy.refuse ?? [])
       .filter((check) => findings.some((each) => each.check === check))
       .map((check) => `no finding of ${check}`),

@@ -10,6 +10,7 @@ import { Push } from "./forge.js";
 import { Gate, GateRecord } from "./gate.js";
 import { Oid, Sha256 } from "./hash.js";
 import { Policy } from "./policy.js";
+import { QuorumView } from "./quorum.js";
 import { Mode, Review, Reviewer, ReviewOrder, Risk } from "./review.js";
 import { Routing, RoutingView } from "./routing.js";
 import { Snapshot } from "./snapshot.js";
@@ -93,6 +94,8 @@ export const Brief = Basis.extend({
   budget_micro_usd: z.int().nullable(),
   /** The caller, who is the lead unless a route is. */
   created_by: Actor,
+  /** The repositories on which its caller lacked the approver role, when it started the task or later set it going. */
+  member_of: z.array(z.string()).optional(),
   created_at: z.iso.datetime(),
 });
 export type Brief = z.infer<typeof Brief>;
@@ -130,6 +133,8 @@ export const Task = Brief.extend({
   revisions: z.array(
     z.object({ message: z.string(), question: z.string().nullable(), by: Actor, answer: Answer.optional() }),
   ),
+  /** Those who revised it through its parent or its children, and so are not in `revisions`. */
+  revised_by: z.array(Actor).optional(),
   question: z.string().nullable(),
   worker_summary: z.string().nullable(),
   delta: DeltaSummary.nullable(),
@@ -148,7 +153,7 @@ export const Task = Brief.extend({
   binding: Sha256.nullable(),
   /** The lead's, set only once the binding has every approval that it needs. */
   approval: Approval.nullable(),
-  /** Each caller's approval of the binding: the lead's, and sign-offs. */
+  /** Each caller's approval of the binding: the lead's, sign-offs, and those towards a quorum. */
   approvals: z.array(Approval).optional(),
   /** The one review whose verdict counts. */
   reviewing: ReviewOrder.optional(),
@@ -242,6 +247,8 @@ export const TaskView = z
     approvals: z.array(Approval).default([]),
     /** The sign-offs that are still needed. Each is from any one of the people that it lists. */
     sign_offs: z.array(z.array(z.string())).default([]),
+    /** The numbers of approvers that are not reached yet. */
+    quorums: z.array(QuorumView).default([]),
     applied: z.boolean(),
     push: Push.nullable().default(null),
     /** The registered repository and ref that the task started from, if it had no checkout. */

@@ -1,4 +1,5 @@
 import { describeFinding } from "../../proto/delta.js";
+import { stillNeeded } from "../../proto/quorum.js";
 import { Failure } from "../../proto/status.js";
 import { isActive, type TaskView } from "../../proto/task.js";
 import { clip, count, visible } from "../../proto/text.js";
@@ -88,15 +89,15 @@ export function describePage(task: TaskView, part: Part, { name, text }: Evidenc
 }
 
 /** The lead has approved, and only people are awaited. */
-function awaitsSignOff({ waiting_for, phase, sign_offs }: TaskView): boolean {
-  return waiting_for === "approval" && phase === "final_check" && sign_offs.length > 0;
+function awaitsSignOff(task: TaskView): boolean {
+  return task.waiting_for === "approval" && task.phase === "final_check" && stillNeeded(task).length > 0;
 }
 
 function nextStep(task: TaskView, { unread = false } = {}): string {
   const { id, waiting_for, remote, status } = task;
   if (isActive(task)) return use("wait", { ids: [id] });
   if (status === "ok" && awaitsSignOff(task)) {
-    const people = task.sign_offs.map((names) => names.join(" or ")).join(", and ");
+    const people = visible(stillNeeded(task).join(", and "));
     return `tell the user that ${people} must sign it off in person, with countersign approve ${id}; after that, ${use("wait", { ids: [id] })}`;
   }
   if (status === "ok" && waiting_for === "apply") {

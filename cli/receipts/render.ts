@@ -1,7 +1,7 @@
 import { describeFinding } from "../../proto/delta.js";
 import { describeGate } from "../../proto/gate.js";
 import type { Receipt } from "../../proto/receipt-envelope.js";
-import { describeParty, describeReview } from "../../proto/receipt-text.js";
+import { describeApproval, describeParty, describeQuorums, describeReview } from "../../proto/receipt-text.js";
 import type { Predicate } from "../../proto/receipt.js";
 import { visible } from "../../proto/text.js";
 import { formatUsd } from "../../proto/usage.js";
@@ -23,6 +23,7 @@ export function renderReceipt({ statement: { predicate }, digest, keyId }: Recei
     Answer: predicate.answer ? [`${predicate.answer.kind}, ${predicate.answer.sha256}`] : [],
     Lead: [describeParty(predicate.lead)],
     Caller: predicate.started_by ? [describeParty(predicate.started_by)] : [],
+    Revised: predicate.revised_by?.map((name) => `by ${name}`) ?? [],
     Worker: describeWorker(predicate),
     Parts: predicate.parts?.map(({ name, route, task }) => `${name}, by ${route}, in task ${task}`) ?? [],
     Gates: predicate.gates.map(
@@ -31,7 +32,8 @@ export function renderReceipt({ statement: { predicate }, digest, keyId }: Recei
     Findings: predicate.findings.length > 0 ? predicate.findings.map(describeFinding) : ["none"],
     Unread: predicate.unread,
     Reviews: predicate.reviews.map(describeReview),
-    Approved: predicate.approvals.map(({ by, at }) => `${at} by ${describeParty(by)}`),
+    Approved: predicate.approvals.map((each) => `${each.at} by ${describeApproval(each)}`),
+    Required: describeQuorums(predicate),
     Cost: [cost.estimated && cost.micro_usd !== null ? `up to ${usd}` : usd],
     Ledger: [`entry ${String(ledger.seq)}, ${ledger.hash}`],
     Receipt: [digest],

@@ -2,7 +2,7 @@ import type { TaskDetail } from "../../proto/api.js";
 import { describeFinding } from "../../proto/delta.js";
 import { describeGateOutcome, describeOpenly } from "../../proto/gate.js";
 import type { Receipt } from "../../proto/receipt-envelope.js";
-import { describeParty, describeReview } from "../../proto/receipt-text.js";
+import { describeApproval, describeQuorums, describeReview } from "../../proto/receipt-text.js";
 import type { Predicate } from "../../proto/receipt.js";
 import type { Review } from "../../proto/review.js";
 import { clip, count } from "../../proto/text.js";
@@ -28,10 +28,12 @@ export function commitMessage({ task, approval }: Approved, receipt?: Receipt): 
   const rest = `${goal}\n`.startsWith(`${subject}\n`) ? goal.slice(subject.length).replace(/^\n+/, "") : goal;
   // Indented, so that git takes no line of it for a trailer or for the start of a patch.
   const body = rest === "" ? [] : [rest.replace(/^(?=.)/gm, "    ")];
+  const signed = receipt?.statement.predicate;
+  const approvers = signed?.quorums ? signed.approvals : [approval];
   const trailers = [
     `Countersign-Task: ${task.id}`,
     `Countersign-Binding: ${approval.binding}`,
-    `Countersign-Approved-By: ${inert(approval.by.name, 200)} (${approval.by.kind})`,
+    ...approvers.map(({ by }) => `Countersign-Approved-By: ${inert(by.name, 200)} (${by.kind})`),
     ...(receipt ? [`Countersign-Receipt: ${receipt.digest}`] : []),
   ];
   return [subject, ...body, trailers.join("\n")].join("\n\n");
@@ -68,7 +70,8 @@ export function describeChange(
       [
         `Task: ${task.id}`,
         `Approved by: ${approval.by.name} (${approval.by.kind}) at ${approval.at}, in ${task.mode} mode`,
-        ...(signed?.approvals ?? []).map(({ by, at }) => `Signed off by: ${describeParty(by)} at ${at}`),
+        ...(signed?.approvals ?? []).map((each) => `Signed off by: ${describeApproval(each)} at ${each.at}`),
+        ...(signed ? describeQuorums(signed) : []).map((quorum) => `Required: ${quorum}`),
         `Binding: ${approval.binding}`,
         ...(receipt ? [`Receipt: ${receipt.digest}`] : []),
         `Commit: ${commit}`,

@@ -5,7 +5,7 @@ import { canonicalJson, sha256 } from "../../proto/hash.js";
 import type { Claims, Party } from "../../proto/receipt.js";
 import { findingsOf, type Task } from "../../proto/task.js";
 import { isLed } from "../../proto/tree.js";
-import { finalApproval, isByParts, isMax, leadVerdict, pendingSignOffs } from "../review/authority.js";
+import { awaitsOthers, finalApproval, isByParts, isMax, leadVerdict, talliesOf } from "../review/authority.js";
 import { evidenceOf, isApproved } from "../tasks/binding.js";
 
 // What a receipt says of a task. Delivery compares stored receipts with this, so any change to its result, a caveat's
@@ -16,7 +16,8 @@ export function claimsOf(task: Task): Claims | undefined {
   const { approval, approvals = [], reviews = [], snapshot, delta, route } = task;
   const evidence = evidenceOf(task);
   if (!approval || !evidence || !isApproved(task, approval.binding)) return undefined;
-  if (!leadVerdict(task) || pendingSignOffs(task).length > 0 || (isMax(task) && !finalApproval(task))) return undefined;
+  if (!leadVerdict(task) || awaitsOthers(task) || (isMax(task) && !finalApproval(task))) return undefined;
+  const quorums = talliesOf(task).map(({ quorum, given }) => ({ ...quorum, met_by: given.map(({ name }) => name) }));
   return {
     task: task.id,
     binding: approval.binding,
@@ -58,6 +59,7 @@ export function claimsOf(task: Task): Claims | undefined {
     })),
     approval: approverOf(approval),
     approvals: approvals.map((each) => ({ ...approverOf(each), binding: each.binding })),
+    quorums: quorums.length > 0 ? quorums : undefined,
   };
 }
 
@@ -65,8 +67,8 @@ function gateOf({ outcome, hidden, argv, cwd, env = {} }: GateRecord): Claims["g
   return hidden ? { outcome, hidden: true } : { outcome, hidden: false, argv, cwd, variables: Object.keys(env).sort() };
 }
 
-function approverOf({ by, at }: Approval): Claims["approval"] {
-  return { by: partyOf(by), at };
+function approverOf({ by, at, member }: Approval): Claims["approval"] {
+  return { by: partyOf(by), at, member };
 }
 
 function callerOf({ created_by, cause }: Task): Party {

@@ -6,7 +6,7 @@ import { isLed } from "../../proto/tree.js";
 import { loadCurrentDelta } from "../evidence/deltas.js";
 import { spendByTask } from "../gateway/calls.js";
 import { appendToLedger, readHead } from "../ledger/ledger.js";
-import { pathsOf } from "../review/authority.js";
+import { ownersOf, pathsOf } from "../review/authority.js";
 import { servedIn, servedToWorkers } from "../review/independence.js";
 import { identify } from "../routing/catalogue.js";
 import { fingerprintOf } from "../routing/identity.js";
@@ -36,9 +36,11 @@ export async function issueReceipt({ config, keyring }: Services, change: TaskTr
 
   // Written ahead of the commit, so that the head which is signed covers the approval itself.
   await appendToLedger(tx, task.id, change.happenings.splice(0));
+  const { revisers } = ownersOf(task);
   const predicate = {
     ...claims,
     risk: riskOf(task, pathsOf(task)),
+    revised_by: revisers.length > 0 ? revisers : undefined,
     worker_models,
     cost,
     ledger: await readHead(tx),

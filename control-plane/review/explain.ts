@@ -1,10 +1,28 @@
-import { describeActor, samePrincipal, type Actor } from "../../proto/actor.js";
+import { shortName } from "../../proto/access.js";
+import { describeActor, isPerson, sameActor, samePrincipal, type Actor } from "../../proto/actor.js";
+import { describeRule } from "../../proto/demands.js";
+import { distinct } from "../../proto/distinct.js";
+import { describeQuorum } from "../../proto/quorum.js";
 import type { Checkpoint, Review } from "../../proto/review.js";
 import type { Task } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
 import { isLed } from "../../proto/tree.js";
 import { kept, revise, type Ending } from "../tasks/next-steps.js";
-import { finalApproval, isMax, isRejected, leadVerdict, MAX_RETURNS, pendingSignOffs, returnsOf } from "./authority.js";
+import {
+  bringsNearer,
+  finalApproval,
+  isMax,
+  isRejected,
+  leadVerdict,
+  MAX_RETURNS,
+  ownersOf,
+  pendingQuorums,
+  pendingSignOffs,
+  returnsOf,
+  rulesOf,
+  unsignable,
+  type Approver,
+} from "./authority.js";
 
 // What the lifecycle says about reviews and approvals.
 
@@ -20,20 +38,43 @@ export function reviewing(task: Task, checkpoint: Checkpoint): string {
 export function awaited(task: Task): string {
   const verdict = leadVerdict(task);
   const second = `It needs a second person's approval, since ${task.created_by.name} wrote it.`;
+  const deadEnd = unsignable(rulesOf(task), ownersOf(task));
   return [
     verdict && `${verdict.by.name} has approved it.`,
     finalApproval(task) && `${reviewerOf(task)} has approved it.`,
     !verdict && isMax(task) && `After the lead, ${String(task.reviewer?.route)} checks it.`,
     !verdict && !isMax(task) && !task.route && second,
     ...pendingSignOffs(task).map((names) => `It needs a sign-off from ${names.join(" or ")}.`),
+    deadEnd && `But it is their own, and ${describeRule(deadEnd)} names no one else: add a name, and refresh it.`,
+    ...neededApprovers(task),
   ]
     .flatMap((sentence) => (sentence ? [` ${sentence}`] : []))
     .join("");
 }
 
+/** A sentence for each quorum that is not met. */
+export function neededApprovers(task: Task): string[] {
+  return distinct(
+    pendingQuorums(task).map(
+      ({ quorum, given }) => `It needs ${describeQuorum(quorum, given)}, because of ${quorum.source}.`,
+    ),
+  );
+}
+
+/** What to tell one whose approval was taken and changed nothing. `task` is as it was before. */
+export function inVain(task: Task, approver: Approver): string | undefined {
+  // Any other approval asks a reviewer again, or signs an answer.
+  if (task.status !== "ok" || (!task.approval && bringsNearer(task, approver))) return undefined;
+  if (task.approvals?.some(({ by }) => sameActor(by, approver.by))) {
+    return "You had already approved this, and nobody counts twice.";
+  }
+  if (!task.approval) return "Your approval is recorded, but is not one that the task still needs.";
+  return task.approvals && "The task already had every approval that it needs, so yours was not added.";
+}
+
 /** Who is to run the next `approve`, if it is not the lead. */
 export function nextApprover(task: Task): string {
-  if (leadVerdict(task)) return `${String(pendingSignOffs(task)[0]?.join(" or "))} runs `;
+  if (leadVerdict(task)) return `${pendingSignOffs(task)[0]?.join(" or ") ?? "another approver"} runs `;
   return !isMax(task) && !task.route ? "a second person runs " : "";
 }
 
@@ -109,7 +150,23 @@ export function notTheLead({ id, created_by: lead }: Task, by: Actor): Ending {
   };
 }
 
+export function lacksRoleToSign({ id, repository_name }: Task, { name }: Actor): Ending {
+  const repository = shortName(repository_name);
+  return {
+    status: "needs_context",
+    message: `Task ${id} needs a sign-off that ${name} is named for, but a sign-off takes the role approver on ${repository}, which ${name} or this token lacks.\nNext: use a token with that role, or ask an admin to run countersign admin user grant ${name} approver --repo ${repository}`,
+  };
+}
+
 export function mayNotApprove(task: Task, by: Actor): Ending {
+  const verdict = leadVerdict(task);
+  if (verdict && !isPerson(by) && pendingQuorums(task).length > 0) {
+    const message = `Task ${task.id} takes no approval from ${describeActor(by)}, who is not a person.${awaited(task)}`;
+    return {
+      status: "needs_context",
+      message: `${message}\nNext: have a person approve it, with their own token and no fingerprint`,
+    };
+  }
   if (isLed(task)) {
     const message = `Task ${task.id} has its lead's approval, and needs none from ${describeActor(by)}.${awaited(task)}`;
     return { status: "needs_context", message: `${message}\nNext: countersign wait ${task.id}` };

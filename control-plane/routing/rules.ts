@@ -1,7 +1,7 @@
 import type { ServerConfig } from "../../proto/config.js";
 import { CHANGE, wantsAnswer, type Kind } from "../../proto/kind.js";
 import { pathMatcher } from "../../proto/path-matcher.js";
-import { Risk, type ReviewKeys } from "../../proto/review.js";
+import { asksForReview, Risk, type ReviewKeys } from "../../proto/review.js";
 import type { Rule, TaskClass } from "../../proto/routing.js";
 
 // The rule table: the server's rows, then the built-in ones. For each setting, the first row that holds and has it wins.
@@ -75,10 +75,18 @@ function binds({ kind }: Rule, facts: Settled | undefined): boolean {
 /** The least review that the server asks for. Its rows join `review`, so that they are applied to the delta too. */
 export function serverDemands(config: ServerConfig, facts?: Settled): ReviewKeys {
   const rows = config.rules
-    .filter((rule) => rule.mode ?? (rule.other_vendor || rule.sign_off))
+    .filter(asksForReview)
     .filter((rule) => binds(rule, facts))
     .filter((rule) => holdsFor(rule, facts, "worker") || (facts && holdsFor(rule, facts, "reviewer")))
-    .map(({ paths, risk, mode, other_vendor, sign_off }) => ({ paths, risk, mode, other_vendor, sign_off }));
+    .map(({ paths, risk, mode, other_vendor, sign_off, approvers, self_approval }) => ({
+      paths,
+      risk,
+      mode,
+      other_vendor,
+      sign_off,
+      approvers,
+      self_approval,
+    }));
   if (facts && wantsAnswer(facts)) return { review: rows };
   return { ...config, review: [...(config.review ?? []), ...rows] };
 }

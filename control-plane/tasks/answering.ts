@@ -1,6 +1,6 @@
 import { bindingOf } from "../../proto/evidence.js";
 import * as explain from "../answers/explain.js";
-import { isMax, pendingSignOffs } from "../review/authority.js";
+import { awaitsOthers, isMax } from "../review/authority.js";
 import { evidenceOf } from "./binding.js";
 import type { Move, Step } from "./move.js";
 
@@ -13,7 +13,7 @@ export function afterAnswer(move: Move): Step {
     .set({ binding: bindingOf(evidence) })
     .leave("passed", "gate")
     .leave("skipped", "lead_review");
-  if (isMax(task) || pendingSignOffs(task).length > 0) return move.wait("approval");
+  if (isMax(task) || awaitsOthers(task)) return move.wait("approval");
   // Nothing lands, so nobody has to approve it. Its lead still can, for a receipt.
   return move.leave("skipped", "final_check").leave("skipped", "integrate").conclude(explain.answered(task));
 }

@@ -1,4 +1,3 @@
-import { sameActor } from "../../proto/actor.js";
 import type { Approval } from "../../proto/evidence.js";
 import { wantsAnswer } from "../../proto/kind.js";
 import { stateOf, type Task } from "../../proto/task.js";
@@ -12,8 +11,8 @@ import type { Move, Step, Transition } from "./move.js";
 
 // The part of the lifecycle between green gates and `integrate`.
 
-/** A caller's approval: the lead's verdict, a sign-off, or both. */
-export function afterApproval(move: Move, { binding, by }: Omit<Approval, "at">): Transition {
+/** A caller's approval: the lead's verdict, a sign-off, one towards a quorum, or several of these. */
+export function afterApproval(move: Move, { binding, by, member }: Omit<Approval, "at">): Transition {
   const { task, at } = move;
   const inFinalCheck = task.reviewing?.checkpoint === "final";
   const concluded = wantsAnswer(task) && task.phase === "integrate" && task.status === "ok";
@@ -23,18 +22,23 @@ export function afterApproval(move: Move, { binding, by }: Omit<Approval, "at">)
   if (authority.lacksPlanApproval(task)) return { refused: verdicts.planNotApproved(task) };
   if (!isCurrent(task, binding)) return { refused: explain.staleBinding(task, binding) };
   // An approval from before receipts has no list, and is signed when it is repeated.
-  if (task.approval && task.approvals) return move.stay();
-  if (!authority.givesLeadVerdict(task, by) && !authority.givesSignOff(task, by)) {
-    // Its lead has approved, and is not there to ask again.
-    if (isLed(task) && awaitsReviewer(task)) return move.leave(null, "final_check").review("final");
-    return { refused: verdicts.mayNotApprove(task, by) };
+  if (task.approval && (task.approvals ?? member)) return move.stay();
+  const approval = { binding, by, at, ...(member && { member }) };
+  const signer = authority.isRefusedSigner(task, approval);
+  const approvals = authority.withApproval(task, approval);
+  if (signer || !authority.mayApprove(task, approval)) {
+    // Its lead has approved, and is not there to ask again. A member who asks is listed, and so has no last word.
+    if (isLed(task) && awaitsReviewer(task)) {
+      return move
+        .set(member ? { approvals } : {})
+        .leave(null, "final_check")
+        .review("final");
+    }
+    return { refused: signer ? verdicts.lacksRoleToSign(task, by) : verdicts.mayNotApprove(task, by) };
   }
-  const { approvals = [] } = task;
-  if (!approvals.some((approval) => sameActor(approval.by, by))) {
-    move.set({ approvals: [...approvals, { binding, by, at }] });
-  }
+  if (approvals !== task.approvals) move.set({ approvals });
   if (inFinalCheck) return move.stay();
-  if (task.approval) return move.countersign({ binding, by, at }).stay();
+  if (task.approval) return move.countersign(approval).stay();
   if (awaitsReviewer(task)) return move.leave(null, "final_check").review("final");
   if (task.phase === "final_check") return afterFinalCheck(move);
   if (concluded) move.leave(null, "lead_review");
@@ -50,8 +54,11 @@ export function afterFinalCheck(move: Move): Step {
   if (!verdict || (authority.isMax(task) && !authority.finalApproval(task))) {
     return move.end(verdicts.staleReview(task));
   }
-  if (authority.pendingSignOffs(task).length > 0) return move.wait("approval");
-  const checked = authority.isMax(task) || authority.rulesOf(task).some(({ sign_off }) => sign_off);
+  if (authority.awaitsOthers(task)) return move.wait("approval");
+  const checked =
+    authority.isMax(task) ||
+    authority.rulesOf(task).some(({ sign_off }) => sign_off) ||
+    authority.talliesOf(task).length > 0;
   move.countersign(verdict).leave(checked ? "passed" : "skipped", "integrate");
   return wantsAnswer(task) ? move.conclude(approved(task)) : move.wait("apply");
 }

@@ -98,11 +98,12 @@ export async function writeBrief(
   if (authored?.summary.files.length === 0 && authored.summary.findings.length === 0) {
     throw new Failure(NOTHING_AUTHORED.status, NOTHING_AUTHORED.message);
   }
-  const deadEnd = files && unsignable(rulesFor(basis, [...aimedAt(own.spec), ...files]), lead);
-  if (deadEnd) {
+  const rules = rulesFor(basis, [...aimedAt(own.spec), ...(files ?? [])]);
+  const deadEnd = unsignable(rules, { starter: lead, authored: files !== undefined });
+  if (deadEnd && !purpose) {
     throw new Failure(
       "needs_context",
-      `You wrote this change, so you cannot sign it off, and ${describeRule(deadEnd)} names no one else.\nNext: add a second name to that sign_off`,
+      `${files ? "You wrote this change" : "The task would be your own"}, so you cannot sign it off, and ${describeRule(deadEnd)} names no one else.\nNext: add a second name to that sign_off`,
     );
   }
   const origin = { kind, attached, from: source?.name, material: source?.material };

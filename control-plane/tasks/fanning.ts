@@ -10,6 +10,7 @@ import { afterSitting, lacksQuorum } from "../tree/council/moves.js";
 import * as explain from "../tree/explain.js";
 import type { Move, Step, Transition } from "./move.js";
 import type { Ending } from "./next-steps.js";
+import { steer, type Steering } from "./steering.js";
 
 // The part of the lifecycle in which a task's children do its work.
 
@@ -27,6 +28,8 @@ export interface Combined {
   epoch: number;
   delta: DeltaSummary;
   parts: Part[];
+  /** Those who revised the parts. */
+  revised_by?: Actor[];
   /** For the best of several: why it was chosen, and what its worker said. */
   choice?: { reason: string; summary: string | null };
 }
@@ -39,7 +42,7 @@ export interface Rested {
   asking: string[];
 }
 export type FanEvent =
-  Replanned | Combined | Rested | { type: "resumed" } | { type: "stopped" } | { type: "rerun"; by: Actor };
+  Replanned | Combined | Rested | { type: "resumed" } | { type: "stopped" } | ({ type: "rerun" } & Steering);
 
 /** What follows from a change of subtasks, or of a lead's spec. */
 export interface Respec {
@@ -56,9 +59,11 @@ export function afterReplanning(move: Move, { subtasks, lead, council, needs, ba
 }
 
 /** Takes the children's change as the task's own, which is then audited and gated like any other. */
-export function adopt(move: Move, { delta, parts, choice }: Combined): Move {
+export function adopt(move: Move, { delta, parts, revised_by, choice }: Combined): Move {
   const { routing, invocations_started } = move.task;
-  move.fan({ state: "idle", parts }).set({ delta, invocations_started: invocations_started + 1 });
+  steer(move, { revised_by })
+    .fan({ state: "idle", parts })
+    .set({ delta, invocations_started: invocations_started + 1 });
   if (!choice || !routing) return move;
   // The winner's route is the one that a revision goes to.
   const route = routing.ladder.find(({ name }) => name === parts[0]?.route) ?? move.task.route;
@@ -93,26 +98,27 @@ export function resume(move: Move): Step {
 }
 
 /** A new child for each subtask that failed. Those that passed stand. */
-export function afterRerun(move: Move): Transition {
+export function afterRerun(move: Move, steering: Steering): Transition {
   const { task } = move;
   if (!task.fanout || !isStalled(task)) return { refused: explain.cannotRerun(task) };
   const tooFew = lacksQuorum(task);
   if (tooFew) return tooFew;
   const { failed = [], asking = [] } = task.fanout;
   return resume(
-    edit(move, [...failed, ...asking], (subtask) =>
+    edit(steer(move, steering), [...failed, ...asking], (subtask) =>
       subtask.dropped ? subtask : { ...subtask, round: subtask.round + 1, messages: [], problem: undefined },
     ),
   );
 }
 
 /** A revision of a stalled task is for the children that asked, or else for those that failed. */
-export function passOn(move: Move, message: string): Transition {
+export function passOn(move: Move, message: string, by: Actor): Transition {
   const { failed = [], asking = [], subtasks = [] } = move.task.fanout ?? {};
   const names = (asking.length > 0 ? asking : failed).filter(
     (name) => !subtasks.find(({ input }) => input.name === name)?.problem,
   );
   if (names.length === 0) return { refused: explain.nobodyToTell(move.task) };
+  steer(move, { revised_by: [by] });
   return resume(edit(move, names, (subtask) => ({ ...subtask, messages: [...subtask.messages, message] })));
 }
 

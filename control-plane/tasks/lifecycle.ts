@@ -1,6 +1,6 @@
-import { isPerson, sameActor, type Actor } from "../../proto/actor.js";
-import { Answer } from "../../proto/answer.js";
-import type { DeltaSummary, Finding } from "../../proto/delta.js";
+import type { Actor } from "../../proto/actor.js";
+import type { Answer } from "../../proto/answer.js";
+import type { DeltaSummary } from "../../proto/delta.js";
 import { bindingOf } from "../../proto/evidence.js";
 import type { Push } from "../../proto/forge.js";
 import { canonicalJson } from "../../proto/hash.js";
@@ -8,33 +8,27 @@ import type { InvocationResult } from "../../proto/invocation.js";
 import { wantsAnswer } from "../../proto/kind.js";
 import type { Review } from "../../proto/review.js";
 import type { Pause } from "../../proto/routing.js";
-import {
-  findingsOf,
-  isActive,
-  stateOf,
-  type Basis,
-  type Brief,
-  type ConflictedFile,
-  type Task,
-  type Warning,
-} from "../../proto/task.js";
+import { stateOf, type Brief, type Task, type Warning } from "../../proto/task.js";
 import { isLed, isPart } from "../../proto/tree.js";
 import { auditLostTests } from "../evidence/suspicions.js";
 import type { FailedCall } from "../gateway/failures.js";
 import { describePause } from "../gateway/pauses.js";
 import * as authority from "../review/authority.js";
 import * as verdicts from "../review/explain.js";
-import { aroundPauses, earlierOutages, fallThrough, startAgain } from "../routing/ladder.js";
-import { afterWord, takesNoApproval } from "../tree/council/moves.js";
-import { partPassed, revisesNoWhole, STALE_PLAN } from "../tree/explain.js";
+import { aroundPauses, earlierOutages, fallThrough } from "../routing/ladder.js";
+import { takesNoApproval } from "../tree/council/moves.js";
+import { partPassed, STALE_PLAN } from "../tree/explain.js";
 import { afterAnswer } from "./answering.js";
 import { afterApproval, afterFinalCheck, awaitsReviewer } from "./approval.js";
-import { evidenceOf, isApproved, isAudited, isCurrent } from "./binding.js";
+import { afterSealing, afterSetback, refusalsOf } from "./auditing.js";
+import { evidenceOf, isApproved, isCurrent } from "./binding.js";
 import * as explain from "./explain.js";
 import type { Ending } from "./explain.js";
 import * as fanning from "./fanning.js";
 import * as leading from "./leading.js";
-import { hasAgent, Move, nextName, type Step, type Transition } from "./move.js";
+import { hasAgent, Move, type Step, type Transition } from "./move.js";
+import { afterRefresh, type Refreshed } from "./refreshing.js";
+import { afterRevision, type Revised } from "./revising.js";
 
 // The whole life of a task, as one pure function. It reads no clock, database or container.
 
@@ -64,10 +58,9 @@ export type Event =
   | { type: "budgeted"; budget_micro_usd: number; by: Actor }
   | { type: "lost"; invocation: string; reason: string }
   | { type: "released"; invocation: string }
-  | { type: "approved"; binding: string; by: Actor }
-  /** `told` counts the messages that a parent has passed on. */
-  | { type: "revised"; message: string; by: Actor; told?: number }
-  | { type: "refreshed"; replaces: string; basis: Basis; delta: DeltaSummary; conflicts: ConflictedFile[]; by: Actor }
+  | ({ type: "approved"; binding: string } & authority.Approver)
+  | Revised
+  | Refreshed
   | { type: "applied"; binding: string; by: Actor }
   | { type: "pushed"; push: Push; by: Actor }
   | { type: "cancelled"; by: Actor }
@@ -225,7 +218,7 @@ export function transition(task: Task, event: Event, at: string): Transition {
       return task.fanout?.state === "stopping" ? move.fan({ state: "idle" }).stay() : move.stay();
 
     case "rerun":
-      return fanning.afterRerun(move);
+      return fanning.afterRerun(move, event);
   }
 }
 
@@ -291,25 +284,6 @@ function afterWork(move: Move, { invocation, result, failedCall, dependence, lea
   return afterSealing(move.set({ worker_summary: result.message || null }).leave("passed", "audit"));
 }
 
-/** The audit. A delta that changes dependencies stays here until set-up has written its lock files. */
-function afterSealing(move: Move): Step {
-  const { task } = move.set({ setback: undefined });
-  const { files = [], update_problem } = task.delta ?? {};
-  const refusals = refusalsOf(task);
-  // Kept with the delta, so that the caller and the next packet have them.
-  if (task.delta) {
-    move.set({ delta: { ...task.delta, findings: [...task.delta.findings, ...authority.beyondLite(task)] } });
-  }
-  if (refusals.length > 0) return move.end(explain.refusedPaths(task, refusals));
-  if (files.length === 0) return move.end(explain.emptyDelta(task));
-  if (update_problem !== undefined) return afterSetback(move, "update_failed", update_problem);
-  return isAudited(task) ? move.leave("passed", "gate").start() : move.start();
-}
-
-function refusalsOf(task: Task): Finding[] {
-  return [...findingsOf(task).filter(({ severity }) => severity === "refuse"), ...authority.beyondLite(task)];
-}
-
 function afterSetup(move: Move, { invocation, result }: Finished): Step {
   const { task } = move;
   if (result.outcome === "update_failed") return afterSetback(move, result.outcome, result.message);
@@ -318,11 +292,6 @@ function afterSetup(move: Move, { invocation, result }: Finished): Step {
     return move.end(explain.stopped(task, "sandbox_unavailable", "Set-up handed over no lock file."));
   }
   return afterSealing(move);
-}
-
-/** The delta kept the gates from running, which is as much the worker's to mend as a red one. */
-function afterSetback(move: Move, outcome: "update_failed" | "service_failed", cause: string): Step {
-  return move.set({ setback: cause }).tryAgain(explain.stopped(move.task, outcome, cause));
 }
 
 function afterGates(move: Move, { invocation, result }: Finished): Step {
@@ -382,71 +351,4 @@ function afterReview(move: Move, { review, failure }: Extract<Event, { type: "re
   }
   move.startOver().leave("failed", "work");
   return isLed(task) ? move.callLead() : move.start();
-}
-
-function afterRevision(move: Move, { message, by, told }: Extract<Event, { type: "revised" }>): Transition {
-  const { task } = move;
-  const atPlan = task.phase === "plan_check";
-  if (!isIdle(task) || !(task.route || atPlan)) return { refused: explain.cannotRevise(task) };
-  // Another model's words would reach the worker and the reviewer with no check on who that model is.
-  if (authority.isMax(task) && !sameActor(by, task.created_by) && (atPlan || !isPerson(by))) {
-    return { refused: verdicts.notTheLead(task, by) };
-  }
-  if (task.parent && told) move.set({ parent: { ...task.parent, told } });
-  if (fanning.isStalled(task)) return fanning.passOn(move, message);
-  if (task.fanout?.council) return afterWord(move, task.fanout.council, message, by);
-  if (task.fanout?.strategy === "separate") return { refused: revisesNoWhole(task) };
-  if (atPlan && !isLed(task)) {
-    const amended = (plan: string | null | undefined): string => [plan, message].filter(Boolean).join("\n\nAmended: ");
-    return fanning
-      .amend(move, amended)
-      .set({ spec: { ...task.spec, plan: amended(task.spec.plan) } })
-      .leave(null, "plan_check")
-      .review("plan");
-  }
-  if (task.conflict) {
-    move
-      .rebase(task.conflict.basis, task.conflict.delta)
-      .set({ resolving: [...(task.resolving ?? []), ...task.conflict.files] });
-  }
-  if (task.status === "provider_unavailable" || task.status === "transport_error") move.set(startAgain(task) ?? {});
-  const answer = task.answer?.problems.length === 0 ? Answer.parse(task.answer) : undefined;
-  const revisions = [...task.revisions, { message, question: task.question, by, answer }];
-  move.set({ revisions, answer: answer ? undefined : task.answer }).startOver();
-  const outcome = task.waiting_for ? "failed" : null;
-  if (isLed(task)) return leading.afterCallerSpoke(move, outcome);
-  return authority.lacksPlanApproval(move.task)
-    ? move.leave(outcome, "plan_check").review("plan")
-    : move.leave(outcome, "work").start();
-}
-
-function afterRefresh(move: Move, event: Extract<Event, { type: "refreshed" }>): Transition {
-  const { task } = move;
-  const { replaces, basis, delta, conflicts } = event;
-  if (!canRefresh(task) || task.delta?.invocation !== replaces || delta.invocation !== nextName(task)) {
-    return { refused: explain.cannotRefresh(task) };
-  }
-  move.set({ invocations_started: task.invocations_started + 1 });
-  // The approval still holds for the old snapshot, which a push or an undo may yet want.
-  if (conflicts.length > 0) return move.set({ conflict: { basis, delta, files: conflicts } }).stay();
-  move
-    .rebase(basis, delta)
-    .startOver()
-    .lead({ turns: 0 })
-    .set({ replayed: replaces, attempt: task.attempt, routing: task.routing });
-  const outcome = task.waiting_for ? "skipped" : null;
-  return authority.lacksPlanApproval(move.task) && refusalsOf(move.task).length === 0
-    ? move.leave(outcome, "plan_check").review("plan")
-    : afterSealing(move.leave(outcome, "audit"));
-}
-
-function isIdle(task: Task): boolean {
-  const { applied, status } = task;
-  return !isActive({ state: stateOf(task) }) && !applied && status !== "cancelled" && !authority.isRejected(task);
-}
-
-export function canRefresh(task: Task): boolean {
-  // A replay would only put the same lines to the reviewer again.
-  const sentBack = task.status === "review_revise" && task.phase === "final_check";
-  return isIdle(task) && !sentBack && !isPart(task) && Boolean(task.delta?.files.length);
 }

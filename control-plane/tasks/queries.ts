@@ -5,6 +5,7 @@ import { riskOf } from "../../proto/demands.js";
 import { distinct } from "../../proto/distinct.js";
 import { InvocationResult, InvocationState } from "../../proto/invocation.js";
 import { CHANGE, wantsAnswer } from "../../proto/kind.js";
+import { viewQuorum } from "../../proto/quorum.js";
 import { Route } from "../../proto/route.js";
 import { RoutingView } from "../../proto/routing.js";
 import { findingsOf, stateOf, Task, type TaskView } from "../../proto/task.js";
@@ -12,7 +13,7 @@ import type { Principal } from "../auth/principal.js";
 import { allowedActions } from "../auth/roles.js";
 import { listCalls, spendByTask, type Spend } from "../gateway/calls.js";
 import type { Db } from "../prisma/database.js";
-import { pathsOf, pendingSignOffs } from "../review/authority.js";
+import { pathsOf, pendingQuorums, pendingSignOffs } from "../review/authority.js";
 import { readChildren } from "../tree/standing.js";
 import { viewChildren } from "../tree/views.js";
 import { findRow, findTask, type Row } from "./lookup.js";
@@ -145,6 +146,7 @@ function toView(
     approval: task.approval,
     approvals: task.approvals ?? (task.approval ? [task.approval] : []),
     sign_offs: pendingSignOffs(task),
+    quorums: distinct(pendingQuorums(task).map(({ quorum, given }) => viewQuorum(quorum, given))),
     applied: task.applied,
     push: task.push ?? null,
     remote: task.snapshot.remote ?? null,

@@ -13,6 +13,7 @@ import { sealAndAudit } from "../evidence/sealing.js";
 import { admitSnapshot } from "../repos/access.js";
 import { unseenMatcher } from "../repos/hidden.js";
 import { conceal } from "../repos/views.js";
+import { memberOf } from "../review/members.js";
 import { withDemands, withRules } from "../routing/plan.js";
 import type { Settled } from "../routing/rules.js";
 import type { Services } from "../services.js";
@@ -20,9 +21,9 @@ import { openSnapshot, resolveBasis } from "./basis.js";
 import { isAudited } from "./binding.js";
 import * as explain from "./explain.js";
 import { hidingTaskFiles, inRunningOrder } from "./hidden-gates.js";
-import { canRefresh } from "./lifecycle.js";
 import { nextName } from "./move.js";
 import { findSeenTask, findTask } from "./lookup.js";
+import { canRefresh } from "./refreshing.js";
 import { changeTask } from "./transaction.js";
 
 /** Replays a task's delta on a new snapshot. Returns the task's id. After a conflict it throws, and the task is as it was. */
@@ -71,8 +72,8 @@ export async function refresh(
 
   const after = await changeTask(services, id, async (change) => {
     const delta = await storeDelta(change, nextName(change.task), sealed);
-    const by = actorOf(principal);
-    await change.dispatch({ type: "refreshed", replaces: earlier.invocation, basis, delta, conflicts, by });
+    const steering = { by: actorOf(principal), member_of: memberOf(principal, task) };
+    await change.dispatch({ type: "refreshed", replaces: earlier.invocation, basis, delta, conflicts, ...steering });
     if (instructions !== undefined) await change.tx.task.updateMany({ where: { id }, data: { instructions } });
     return change.task;
   });

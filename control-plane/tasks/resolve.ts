@@ -3,6 +3,7 @@ import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import { newSubtask, refuseOversized, type Subtask } from "../../proto/tree.js";
 import type { Principal } from "../auth/principal.js";
 import { admitSnapshot } from "../repos/access.js";
+import { memberOf } from "../review/members.js";
 import { identified } from "../routing/identity.js";
 import type { Services } from "../services.js";
 import { resolveBatch } from "../tree/batch.js";
@@ -16,6 +17,11 @@ export type { Resolved };
 
 /** All that is settled before a caller's task is stored, or a Failure that says why it cannot start. */
 export async function resolveTask(services: Services, principal: Principal, asked: SubmitRequest): Promise<Resolved> {
+  const resolved = await resolveRequest(services, principal, asked);
+  return { ...resolved, brief: { ...resolved.brief, member_of: memberOf(principal, resolved.brief) } };
+}
+
+async function resolveRequest(services: Services, principal: Principal, asked: SubmitRequest): Promise<Resolved> {
   const lead = identified(principal);
   const { name, snapshot } = await admitSnapshot(services, principal, asked.snapshot);
   const request = { ...asked, task: await admitSource(services, principal, asked.task) };

@@ -18,6 +18,8 @@ import { NEEDS } from "../auth/roles.js";
 import { READS_TASK, type Access } from "../auth/rules.js";
 import { loadCurrentDelta } from "../evidence/deltas.js";
 import { capsFor } from "../budgets/caps.js";
+import { inVain } from "../review/explain.js";
+import { memberOf } from "../review/members.js";
 import { unfitness } from "../routing/fitness.js";
 import { identified } from "../routing/identity.js";
 import type { Api, Services } from "../services.js";
@@ -105,12 +107,18 @@ export function taskRoutes(api: Api, services: Services): void {
   api.post(
     "/v1/tasks/:id/approve",
     { config: to("approve"), schema: { summary: "Approve one binding", params, body: BindingRequest, response } },
-    ({ params: { id }, body, principal }) =>
-      decide(
-        id,
-        { type: "approved", ...body, by: identified(principal) },
-        ({ tx, task }) => task.answer ?? loadCurrentDelta(tx, task),
-      ),
+    async ({ params: { id }, body, principal }) => {
+      const by = identified(principal);
+      const remark = await changeTask(services, id, async (change) => {
+        const before = change.task;
+        const approver = { by, member: memberOf(principal, before) && (true as const) };
+        await change.dispatch({ type: "approved", ...body, ...approver });
+        if (!change.task.answer) await loadCurrentDelta(change.tx, change.task);
+        return inVain(before, approver);
+      });
+      const view = await viewTask(db, id);
+      return remark ? { ...view, message: `${remark}\n${view.message}` } : view;
+    },
   );
 
   api.post(
@@ -126,8 +134,9 @@ export function taskRoutes(api: Api, services: Services): void {
     },
     async ({ params: { id }, body, principal }) => {
       const by = identified(principal);
-      await refuseIfBeyondCaller(db, await findTask(db, id), by);
-      return decide(id, { type: "revised", ...body, by }, ({ task }) => {
+      const stored = await findTask(db, id);
+      await refuseIfBeyondCaller(db, stored, by);
+      return decide(id, { type: "revised", ...body, by, member_of: memberOf(principal, stored) }, ({ task }) => {
         const { route = {}, routing } = task;
         const needs = { class: routing?.class ?? "bulk_code", budgeted: capsFor(services.config, task).length > 0 };
         const failure = unfitness(services, route, needs);

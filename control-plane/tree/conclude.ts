@@ -4,6 +4,7 @@ import type { Task } from "../../proto/task.js";
 import type { Fanout, Needs, Part } from "../../proto/tree.js";
 import { sealAuthored } from "../evidence/authored.js";
 import { storeDelta } from "../evidence/deltas.js";
+import { revisersOf } from "../review/authority.js";
 import type { Services } from "../services.js";
 import { openSnapshot } from "../tasks/basis.js";
 import type { Combined, Rested } from "../tasks/fanning.js";
@@ -91,7 +92,8 @@ async function adopt(services: Services, rest: Rest, children: Task[], choice?: 
   await decide(services, task, async (change) => {
     await closeOpenCalls(change.tx, task.id);
     const delta = await storeDelta(change, nextName(change.task), sealed);
-    return { type: "combined", epoch: fanout.epoch, delta, parts: children.map(partOf), choice };
+    const revised_by = children.flatMap(revisersOf);
+    return { type: "combined", epoch: fanout.epoch, delta, parts: children.map(partOf), revised_by, choice };
   });
 }
 

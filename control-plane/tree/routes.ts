@@ -4,6 +4,7 @@ import { TaskView, type Task } from "../../proto/task.js";
 import { LeadCall, LeadReply, MAX_LEAD_CALL_BYTES } from "../../proto/tree.js";
 import { NEEDS } from "../auth/roles.js";
 import { LeaseHeaders, leaseOf } from "../fleet/leases.js";
+import { memberOf } from "../review/members.js";
 import { identified } from "../routing/identity.js";
 import type { Api, Services } from "../services.js";
 import { openSnapshot } from "../tasks/basis.js";
@@ -51,7 +52,7 @@ export function treeRoutes(api: Api, services: Services): void {
       const skipping = body.skip_failed && isStalled(task) && (await withoutFailed(services, task));
       await changeTask(services, task.id, async (change) => {
         if (skipping) await change.dispatch(skipping);
-        await change.dispatch({ type: "rerun", by });
+        await change.dispatch({ type: "rerun", by, member_of: memberOf(principal, task) });
       });
       return viewTask(services.db, task.id);
     },

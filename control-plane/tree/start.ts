@@ -14,6 +14,7 @@ import { isStacked } from "./whole.js";
 export async function startChild(services: Services, origin: Origin, parent: Task, start: Start): Promise<void> {
   const resolved = await resolveChild(services, origin, parent, start.subtask);
   const { brief } = resolved;
+  brief.member_of = parent.member_of;
   const earlier = await Promise.all(start.on.map(({ id }) => findTask(services.db, id)));
   const below = earlier.filter((task) => !wantsAnswer(task));
   if (isStacked(parent)) Object.assign(brief, { environment: parent.environment, stacked_on: parent.stacked_on });

@@ -65,13 +65,17 @@ function isRevived({ failed = [], asking = [] }: Fanout, { name, outcome }: Prog
   return (failed.includes(name) || asking.includes(name)) && (outcome === "running" || outcome === "passed");
 }
 
-async function passOnMessages(services: Services, { created_by }: Task, progress: Progress): Promise<void> {
+async function passOnMessages(
+  services: Services,
+  { created_by, member_of, revised_by }: Task,
+  progress: Progress,
+): Promise<void> {
   const { child, subtask, outcome } = progress;
   const told = subtask.messages.length;
   if (outcome !== "running" || !child || child.told >= told || child.outcome === "running") return;
   await changeTask(services, child.id, async (change) => {
     const message = subtask.messages.slice(change.task.parent?.told).join("\n\n");
-    if (message) await change.dispatch({ type: "revised", message, by: created_by, told });
+    if (message) await change.dispatch({ type: "revised", message, by: created_by, told, member_of, revised_by });
   });
 }
 

@@ -1,7 +1,10 @@
+import { distinct } from "../../../proto/distinct.js";
+import { describeQuorum } from "../../../proto/quorum.js";
 import { describeOpenly } from "../../../proto/gate.js";
 import { sha256 } from "../../../proto/hash.js";
 import type { Failure } from "../../../proto/status.js";
 import type { Task } from "../../../proto/task.js";
+import { pendingQuorums } from "../../review/authority.js";
 import { inert } from "../../delivery/inert.js";
 
 // What the server writes on an issue. Anyone may be reading, so a failure is named by its status: its message can hold
@@ -51,7 +54,8 @@ export function noticeOf(task: Task, command: string): Notice | undefined {
   const notice = (text: string): Notice => ({ key: turn, text });
   if (status === "cancelled") return notice(`Task ${id} was cancelled.`);
   if (task.waiting_for === "approval") {
-    const text = `Task ${id} passed its gates, and waits for approval. To read it: \`countersign diff ${id}\`. To approve it: \`countersign approve ${id} --binding ${String(binding)}\``;
+    const needed = pendingQuorums(task).map(({ quorum, given }) => ` It needs \`${describeQuorum(quorum, given)}\`.`);
+    const text = `Task ${id} passed its gates, and waits for approval.${distinct(needed).join("")} To read it: \`countersign diff ${id}\`. To approve it: \`countersign approve ${id} --binding ${String(binding)}\``;
     return { key: `${id} ${String(binding)}`, text };
   }
   if (status === "ok") {

@@ -1,7 +1,9 @@
 import type { Actor } from "../../../proto/actor.js";
 import { Failure } from "../../../proto/status.js";
+import { findUser } from "../../auth/principal.js";
 import { appendToLedger } from "../../ledger/ledger.js";
 import type { Tx } from "../../prisma/database.js";
+import { memberOf } from "../../review/members.js";
 import { changeTask } from "../../tasks/transaction.js";
 import { asFailure, isResting, isStored, launch, mayPass } from "../launch.js";
 import * as comments from "./comments.js";
@@ -98,7 +100,9 @@ async function revise(thread: Thread, revisions: Pending[]): Promise<void> {
   await changeTask(thread.services, taskId, async (change) => {
     if (!isResting(change.task)) return;
     const message = revisionFor(revisions.map(({ order }) => order));
-    await change.dispatch({ type: "revised", message, by: senderOf(last) });
+    // The order acts with the role of the user in whose name the task runs, as that role is now.
+    const user = (await findUser(change.tx, change.task.created_by.name)) ?? { grants: [] };
+    await change.dispatch({ type: "revised", message, by: senderOf(last), member_of: memberOf(user, change.task) });
     thread.memory.place = last.place;
     await record(thread, change.tx, revisions, { state: "revised", taskId, reply: comments.revising(taskId) });
   });
