@@ -193,7 +193,7 @@ describe("policy", () => {
 
   test.each([
     ["mode: lite", "mode: must be auto or max"],
-    ["review:\n  - paths: [src]", "line 2: review[0]: a rule needs mode, other_vendor or sign_off"],
+    ["review:\n  - paths: [src]", "line 2: review[0]: a rule needs mode, other_vendor, sign_off, approvers"],
     ["review:\n  - { sign_off: [] }", "must name a person"],
     ["audit:\n  test_skiped: refuse", 'Did you mean "test_skipped"'],
     ["audit:\n  secret: off", "must be refuse or flag"],
