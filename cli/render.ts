@@ -123,6 +123,7 @@ export function renderDryRun({
   packet,
   estimate,
   notes,
+  approvers = [],
   chain,
 }: DryRun): string {
   const alone = chain.length === 0;
@@ -132,6 +133,7 @@ export function renderDryRun({
     ["Then", alone && next_routes.join(", ")],
     ["Mode", `${mode}: ${mode_reason}`],
     ["Reviewer", reviewer && `${reviewer.route} (${reviewer.model})`],
+    ["To approve", approvers.join("\n")],
     ["Routing", alone && routing.reasons.map(describeReason).join("\n")],
     ["Estimate", `${estimate.usd === null ? "unknown" : `about ${formatUsd(estimate.usd)}`}: ${estimate.method}`],
     ["Notes", notes.join("\n")],

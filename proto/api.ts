@@ -93,6 +93,8 @@ export const DryRun = z.object({
   /** Of one attempt and its reviews. Null where a model has no known price. */
   estimate: z.object({ usd: z.number().nullable(), method: z.string() }),
   notes: z.array(z.string()),
+  /** Who would have to approve it, apart from its lead and its reviewer, going by the paths that it aims at. */
+  approvers: z.array(z.string()).optional(),
   /** For a task that fans out: who would do what, from the top down. */
   chain: z.array(z.object({ role: z.string(), routes: z.array(z.string()), note: z.string() })).default([]),
 });

@@ -30,6 +30,11 @@ export class Failure extends Error {
   }
 }
 
+/** For a request that cannot be met as it stands. */
+export function refusal(why: string, next?: string): Failure {
+  return new Failure("needs_context", next === undefined ? why : `${why}\nNext: ${next}`);
+}
+
 export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   return error.message || (codeOf(error) ?? error.name);

@@ -3,7 +3,7 @@ import type { SubmitRequest } from "../../proto/api.js";
 import { wantsAnswer, type Kind, type Material } from "../../proto/kind.js";
 import { fromRaw } from "../../proto/path.js";
 import { POLICY_FILE } from "../../proto/policy.js";
-import { Failure } from "../../proto/status.js";
+import { refusal } from "../../proto/status.js";
 import { stateOf, type Basis, type Brief, type Task } from "../../proto/task.js";
 import { bullets, count, listSome } from "../../proto/text.js";
 import { findHidden, unseenPatterns } from "../repos/hidden.js";
@@ -134,8 +134,4 @@ export async function refuseIfSawMore(services: Services, { task }: Source, basi
     `Task ${id} could see ${listSome(seen)}, which this task's worker must not.`,
     "use --scout in place of --from, or put what it needs in --plan",
   );
-}
-
-function refusal(why: string, next: string): Failure {
-  return new Failure("needs_context", `${why}\nNext: ${next}`);
 }

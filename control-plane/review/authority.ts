@@ -1,4 +1,4 @@
-import { atLeast, roleOn, shortName, type Grant } from "../../proto/access.js";
+import { atLeast, roleOn, shortName } from "../../proto/access.js";
 import { isFleetLead, isPerson, sameActor, samePrincipal, type Actor } from "../../proto/actor.js";
 import type { Finding } from "../../proto/delta.js";
 import type { Approval, Evidence } from "../../proto/evidence.js";
@@ -10,6 +10,7 @@ import type { Task } from "../../proto/task.js";
 import { isLed, isPart } from "../../proto/tree.js";
 import { distinct } from "../../proto/distinct.js";
 import { aimedAt, describeRule, needsMax, rulesFor, touches } from "../../proto/demands.js";
+import type { Principal } from "../auth/principal.js";
 
 // Who must approve a task, and who has. Pure, like the lifecycle that asks.
 
@@ -126,7 +127,7 @@ export function pendingSignOffs(task: Task): string[][] {
 }
 
 /** True for a member whose approval would be a sign-off that is still needed, if only it had the role. */
-function lacksRoleToSign(task: Task, { by, member }: Approver): boolean {
+export function lacksRoleToSign(task: Task, { by, member }: Approver): boolean {
   return member === true && unsigned(task).some((rule) => signs(task, { by }, rule));
 }
 
@@ -217,11 +218,19 @@ export function isRefusedSigner(task: Task, approver: Approver): boolean {
 }
 
 /** True if the task waits for an approval that this principal may give, has not given, and that would bring it nearer. */
-export function awaitsApprovalOf(task: Task, principal: Actor & { grants: Grant[] }): boolean {
+export function awaitsApprovalOf(task: Task, principal: Actor & Pick<Principal, "grants" | "token">): boolean {
+  const { kind, service, fingerprint, token } = principal;
+  const own = samePrincipal(principal, task.created_by);
+  // To approve, it will have to say which model it is, and a model approves only what it leads.
+  const undeclared = kind === "agent" && !service && fingerprint === undefined && !token?.predatesFingerprints;
   const role = roleOn(principal.grants, shortName(task.repository_name));
-  const allowed = atLeast(role, samePrincipal(principal, task.created_by) ? "member" : "approver");
+  const allowed = own ? atLeast(role, "member") : atLeast(role, "approver") && !undeclared;
   const member = atLeast(role, "approver") ? undefined : true;
-  return task.waiting_for === "approval" && allowed && bringsNearer(task, { by: principal, member });
+  return (
+    task.waiting_for === "approval" &&
+    allowed &&
+    bringsNearer(task, { by: undeclared ? task.created_by : principal, member })
+  );
 }
 
 export function authorityOf(task: Task): Evidence["authority"] {

@@ -13,6 +13,7 @@ import {
   finalApproval,
   isMax,
   isRejected,
+  lacksRoleToSign,
   leadVerdict,
   MAX_RETURNS,
   ownersOf,
@@ -53,7 +54,7 @@ export function awaited(task: Task): string {
 }
 
 /** A sentence for each quorum that is not met. */
-export function neededApprovers(task: Task): string[] {
+function neededApprovers(task: Task): string[] {
   return distinct(
     pendingQuorums(task).map(
       ({ quorum, given }) => `It needs ${describeQuorum(quorum, given)}, because of ${quorum.source}.`,
@@ -61,9 +62,11 @@ export function neededApprovers(task: Task): string[] {
   );
 }
 
-/** What to tell one whose approval was taken and changed nothing. `task` is as it was before. */
+/** What to tell one whose approval was taken, and did less than they may think. `task` is as it was before. */
 export function inVain(task: Task, approver: Approver): string | undefined {
-  // Any other approval asks a reviewer again, or signs an answer.
+  if (lacksRoleToSign(task, approver))
+    return "That is the lead's verdict, and no sign-off, which takes the approver role.";
+  // After a failed review, any approval asks the reviewer again.
   if (task.status !== "ok" || (!task.approval && bringsNearer(task, approver))) return undefined;
   if (task.approvals?.some(({ by }) => sameActor(by, approver.by))) {
     return "You had already approved this, and nobody counts twice.";
@@ -150,7 +153,7 @@ export function notTheLead({ id, created_by: lead }: Task, by: Actor): Ending {
   };
 }
 
-export function lacksRoleToSign({ id, repository_name }: Task, { name }: Actor): Ending {
+export function mayNotSign({ id, repository_name }: Task, { name }: Actor): Ending {
   const repository = shortName(repository_name);
   return {
     status: "needs_context",

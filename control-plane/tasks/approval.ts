@@ -34,7 +34,7 @@ export function afterApproval(move: Move, { binding, by, member }: Omit<Approval
         .leave(null, "final_check")
         .review("final");
     }
-    return { refused: signer ? verdicts.lacksRoleToSign(task, by) : verdicts.mayNotApprove(task, by) };
+    return { refused: signer ? verdicts.mayNotSign(task, by) : verdicts.mayNotApprove(task, by) };
   }
   if (approvals !== task.approvals) move.set({ approvals });
   if (inFinalCheck) return move.stay();

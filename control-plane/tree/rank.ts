@@ -1,7 +1,7 @@
 import type { ServerConfig } from "../../proto/config.js";
 import { aimedAt, rulesFor } from "../../proto/demands.js";
 import { heightOf, type Route } from "../../proto/route.js";
-import { Failure } from "../../proto/status.js";
+import { refusal } from "../../proto/status.js";
 import type { Brief } from "../../proto/task.js";
 import { listSome } from "../../proto/text.js";
 import { isLed, MAX_DEPTH, type Bounds, type SubtaskInput } from "../../proto/tree.js";
@@ -13,8 +13,6 @@ import type { Candidate } from "../routing/workers.js";
 import { firstOutside } from "./scopes.js";
 
 // The ladder: who may delegate what to whom. Pure.
-
-const refusal = (message: string): Failure => new Failure("needs_context", message);
 
 /** What a part of `parent` with this scope is held to. */
 export function boundsBelow(parent: Brief, scope: string[] = []): Bounds {

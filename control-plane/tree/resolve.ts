@@ -3,7 +3,7 @@ import { distinct } from "../../proto/distinct.js";
 import { sha256 } from "../../proto/hash.js";
 import { wantsAnswer } from "../../proto/kind.js";
 import { heightOf, type Rung } from "../../proto/route.js";
-import { Failure } from "../../proto/status.js";
+import { Failure, refusal } from "../../proto/status.js";
 import type { Brief } from "../../proto/task.js";
 import { count } from "../../proto/text.js";
 import { newSubtask, type Fanout, type Parentage, type Subtask } from "../../proto/tree.js";
@@ -25,8 +25,6 @@ interface Below extends Place {
   parent?: Parentage;
   rung?: Rung;
 }
-
-const refusal = (message: string): Failure => new Failure("needs_context", message);
 
 export function routesIn(worker: string | undefined): string[] {
   return distinct(worker?.split(",").map((name) => name.trim()) ?? []);

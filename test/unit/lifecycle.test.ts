@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { begin, transition } from "../../control-plane/tasks/lifecycle.js";
 import { MAX_ATTEMPTS } from "../../control-plane/routing/ladder.js";
+import { awaitsApprovalOf } from "../../control-plane/review/authority.js";
 import { nextName } from "../../control-plane/tasks/move.js";
 import { sha256 } from "../../proto/hash.js";
 import { Outcome } from "../../proto/invocation.js";
@@ -290,6 +291,82 @@ test("in Max, no sandbox starts before the plan is approved, and nothing lands w
     seen.rejected += Number(truth.returns > 2);
   });
   fc.assert(property, { seed: 11, numRuns: 800 });
+  for (const [what, times] of Object.entries(seen)) expect(times, what).toBeGreaterThan(2);
+});
+
+test("no sequence of events reaches integrate without the quorum, or on a member's word alone", () => {
+  const [FIRST, SECOND] = ["first", "second"].map((name) => ({ kind: "user", name }));
+  const SERVICE = { kind: "agent", name: "ci", service: true };
+  const MODELS = [FIRST, { kind: "agent", name: "second" }].map((each) => ({ ...each, fingerprint: "a:b:c" }));
+  const setting = fc.record({
+    approvers: fc.constantFrom(undefined, undefined, 1, 2, 3),
+    self_approval: fc.constantFrom(undefined, false),
+    max: fc.boolean(),
+    startsAsMember: mostly(false, true),
+  });
+  const turn = fc.record({
+    pick: choice,
+    by: fc.constantFrom(USER, USER, USER, FIRST, FIRST, SECOND, SERVICE, ...MODELS),
+    narrow: fc.constantFrom(false, false, true),
+    decision: mostly("approve", "revise", null, null),
+  });
+  const seen = { several: 0, notOwn: 0, revisedByAnother: 0, member: 0, demoted: 0, inVain: 0 };
+  const turns = fc.array(turn, { minLength: 40, maxLength: 60 });
+  const property = fc.property(setting, turns, ({ max, startsAsMember, ...rule }, turns) => {
+    let { task } = begin({
+      ...BRIEF,
+      ...(max && { mode: "max", reviewer: { route: "r", provider: "p", model: "m" } }),
+      ...(startsAsMember && { member_of: ["r"] }),
+      policy: { ...BRIEF.policy, review: [{ source: "policy", ...rule }] },
+    });
+    const truth = { members: startsAsMember, revisers: new Set(), given: [] };
+
+    for (const [step, { pick, by, narrow, decision }] of turns.entries()) {
+      // The routes let a member act on its own task only.
+      const member = (narrow && by === USER) || undefined;
+      let event = eventFor(task, { ...pick, by, cancel: 0, gates: "green" }, [], step);
+      if (pick.type === "next" && task.reviewing) {
+        const words = { message: "", requested_changes: [], fingerprint: "a:m:c", at: AT };
+        event = { type: "reviewed", review: { ...task.reviewing, ...words, decision } };
+      } else if (pick.type === "next" && task.binding && !task.approval) {
+        event = { type: "approved", binding: task.binding, by };
+      }
+      Object.assign(event, event.type === "approved" ? { member } : { member_of: member && ["r"] });
+      const moved = transition(task, event, AT);
+      if (event.type === "approved" && event.binding === task.binding && task.waiting_for === "approval") {
+        const grants = [{ repository: "r", role: member ? "member" : "approver" }];
+        const awaited = awaitsApprovalOf(task, { ...by, grants });
+        if (awaited) assert.notDeepEqual(moved.task?.approvals ?? task.approvals, task.approvals);
+        else assert.equal(moved.task?.approval ?? null, null);
+        seen.inVain += Number(!awaited);
+      }
+      if ("refused" in moved) continue;
+      task = moved.task;
+      const steers = event.type === "revised" || (event.type === "refreshed" && !pick.conflict);
+      if (steers && member) truth.members = true;
+      if (event.type === "revised" && by.kind === "user") truth.revisers.add(by.name);
+      if (event.type === "approved") truth.given.push(event);
+      if (!task.approval && task.phase !== "integrate") continue;
+
+      const given = truth.given.filter(({ binding }) => binding === task.binding);
+      const holders = given.filter((each) => !each.member).map((each) => each.by);
+      const people = [USER, FIRST, SECOND].filter((each) => holders.includes(each));
+      const notOwn = rule.self_approval === false;
+      const counted = people.filter((each) => !notOwn || each !== USER);
+      assert.ok(counted.length >= (rule.approvers ?? Number(notOwn)));
+      assert.ok(holders.length > 0);
+      if (notOwn) for (const name of truth.revisers) assert.ok(people.some((each) => each.name !== name));
+      if (truth.members) assert.ok(holders.some((each) => each !== USER && !MODELS.includes(each)));
+      if (!moved.effects.some(({ type }) => type === "sign")) continue;
+      seen.several += Number(rule.approvers > 1);
+      seen.notOwn += Number(notOwn);
+      seen.revisedByAnother += Number(notOwn && [...truth.revisers].some((name) => name !== USER.name));
+      seen.member += Number(truth.members);
+      seen.demoted += Number(!truth.members && given.some((each) => each.member));
+    }
+    expect(Task.parse(task)).toEqual(task);
+  });
+  fc.assert(property, { seed: 13, numRuns: 150 });
   for (const [what, times] of Object.entries(seen)) expect(times, what).toBeGreaterThan(2);
 });
 

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
 import { Prose } from "../../../proto/fields.js";
 import { Failure } from "../../../proto/status.js";
@@ -32,8 +33,10 @@ export const verdict = tool({
       throw new Failure("needs_context", `An approval must name the binding of what you read.\nNext: ${next}`);
     }
     // After a review that failed, the server must take up whatever was changed to put that right.
-    const { status } = await getTask(await call.connect(), id);
+    const { status, approvals } = await getTask(await call.connect(), id);
     const client = await call.connect({ current: status !== "ok" });
-    return describeSettled(call, await approve(client, id, binding.trim()), wait_seconds);
+    const task = await approve(client, id, binding.trim());
+    const inVain = status === "ok" && isDeepStrictEqual(task.approvals, approvals);
+    return (inVain ? "This approval added nothing.\n" : "") + (await describeSettled(call, task, wait_seconds));
   },
 });

@@ -2,7 +2,7 @@ import type { SubmitRequest } from "../../../proto/api.js";
 import { COUNCIL, MAX_ROUNDS, MAX_VERIFIED } from "../../../proto/council.js";
 import { aimedAt, describeRule, rulesFor } from "../../../proto/demands.js";
 import type { Kind } from "../../../proto/kind.js";
-import { Failure } from "../../../proto/status.js";
+import { refusal } from "../../../proto/status.js";
 import type { TaskInput } from "../../../proto/task-spec.js";
 import { capsFor } from "../../budgets/caps.js";
 import { resolveKind } from "../../kinds/kinds.js";
@@ -16,8 +16,6 @@ import { chooseMembers } from "./members.js";
 import { convene, REVIEWING, VERIFYING } from "./stages.js";
 
 // Settles a council before anything is stored or spent. It is given what one review would be.
-
-const refusal = (message: string): Failure => new Failure("needs_context", message);
 
 const LATER_COSTS = `After the reviews, it may pay for ${String(MAX_VERIFIED)} verifications, and ${String(MAX_ROUNDS)} rounds of a call to each member.`;
 

@@ -4,7 +4,7 @@ import { parseBytes } from "../../../proto/document.js";
 import { listOf, Prose } from "../../../proto/fields.js";
 import { GateInput, isHidden, MAX_GATES, type Gate } from "../../../proto/gate.js";
 import { wantsAnswer } from "../../../proto/kind.js";
-import { Failure } from "../../../proto/status.js";
+import { refusal } from "../../../proto/status.js";
 import { readAtMost } from "../../../proto/streams.js";
 import type { Task } from "../../../proto/task.js";
 import { clip, count, listSome } from "../../../proto/text.js";
@@ -36,8 +36,6 @@ export interface Done {
 }
 
 type Tool = (desk: Desk, args: string[], input: string) => Done | Promise<Done>;
-
-const refusal = (message: string): Failure => new Failure("needs_context", message);
 
 const Gates = listOf(GateInput, MAX_GATES)
   .refine((gates) => !gates.some(isHidden), "a lead's gate cannot be hidden")
