@@ -55,11 +55,12 @@ export function awaited(task: Task): string {
 
 /** A sentence for each quorum that is not met. */
 function neededApprovers(task: Task): string[] {
-  return distinct(
+  const needs = distinct(
     pendingQuorums(task).map(
       ({ quorum, given }) => `It needs ${describeQuorum(quorum, given)}, because of ${quorum.source}.`,
     ),
   );
+  return needs.length > 1 ? [...needs, "One approval can count for several of these."] : needs;
 }
 
 /** What to tell one whose approval was taken, and did less than they may think. `task` is as it was before. */

@@ -39,5 +39,7 @@ export async function findTask(db: Db, id: string): Promise<Task> {
 
 /** For an id that a caller gave. A task that it may not see does not exist. */
 export async function findSeenTask(db: Db, caller: Pick<Principal, "grants">, prefix: string): Promise<Task> {
-  return Task.parse(JSON.parse((await findRow(db, prefix, tasksOf(caller))).document));
+  const { id, document } = await findRow(db, prefix, tasksOf(caller));
+  // Handlers look it up again by this id, so it is the row's even if the document was edited.
+  return { ...Task.parse(JSON.parse(document)), id };
 }

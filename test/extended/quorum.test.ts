@@ -11,6 +11,7 @@ import { GitHubMock } from "../support/forge-mocks.js";
 import { captureOf } from "../support/random-trees.js";
 import { agreeable, SONNET } from "../support/reviewing.js";
 import { GREEN, REQUEST, standIn } from "../support/stand-in.js";
+import { github, SECRET } from "../support/triggers.js";
 
 const POLICY = `${FILES[".countersign.yaml"]}review:
   - { paths: [two/], approvers: 2 }
@@ -28,6 +29,7 @@ beforeAll(async () => {
   const route = (model, rung) => ({ agent: "claude-code", provider: "scripted", model, rung });
   cs = await Team.start({
     runner: false,
+    env: { SECRET },
     config: {
       default_worker: "haiku",
       forges: { hosts: [{ url: forge.url, kind: "github" }] },
@@ -37,6 +39,7 @@ beforeAll(async () => {
       },
       rules: [{ class: ["images"], approvers: 2, self_approval: false }],
       reviewers: ["gpt"],
+      triggers: { docs: { repo: "docs", secret_env: "SECRET", allow: "reporter", user: "intern", lead: "opus" } },
       routes: {
         haiku: route("claude-haiku-4-5", "grunt"),
         opus: route("claude-opus-4-8", "orchestrator"),
@@ -290,6 +293,24 @@ describe("an approver who is now a member", () => {
       expect(await get(`/tasks/${children[0].id}`), action).toMatchObject(needsOther("first"));
     }
   });
+});
+
+test("a revision from a forge needs another approver once the trigger's user is only a member @slow", async () => {
+  const send = (event) => {
+    const body = JSON.stringify({ ...event, repository: { full_name: "acme/docs" } });
+    return cs.api("/triggers/docs/events", { token: "", method: "POST", body, headers: github.headers(body) });
+  };
+  const latest = async () => (await get("/triggers")).orders[0];
+  await send(github.labelled("reporter", 1));
+  await expect.poll(latest).toMatchObject({ state: "started" });
+  const task = await serve({ id: (await latest()).task });
+  expect(task.approval).not.toBeNull();
+
+  await cs.api("/users/intern/grants", { json: { repositories: ["docs"], role: null } });
+  await send(github.commented("reporter", 1, 100, "/countersign Once more"));
+  await expect.poll(latest).toMatchObject({ state: "revised" });
+  expect(await serve(task)).toMatchObject(needsOther("intern"));
+  await expect.poll(() => forge.comments("acme/docs", 1).join()).toContain("1 approver other than intern");
 });
 
 test("a rule that is newer than a task stops its push and fails verify, and refresh applies it", async () => {
