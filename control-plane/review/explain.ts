@@ -65,8 +65,9 @@ function neededApprovers(task: Task): string[] {
 
 /** What to tell one whose approval was taken, and did less than they may think. `task` is as it was before. */
 export function inVain(task: Task, approver: Approver): string | undefined {
-  if (lacksRoleToSign(task, approver))
+  if (lacksRoleToSign(task, approver)) {
     return "That is the lead's verdict, and no sign-off, which takes the approver role.";
+  }
   // After a failed review, any approval asks the reviewer again.
   if (task.status !== "ok" || (!task.approval && bringsNearer(task, approver))) return undefined;
   if (task.approvals?.some(({ by }) => sameActor(by, approver.by))) {

@@ -186,7 +186,7 @@ describe("policy", () => {
     expect(await predicateOf(own)).toMatchObject({ revised_by: ["second"] });
   });
 
-  test("knows who revised a part of a batch, or the batch while it was stalled", async () => {
+  test("knows who revised a part of a batch, or the batch while it was stalled @slow", async () => {
     for (const target of [({ children }) => children[0], (whole) => whole]) {
       const stalled = await serve(await start("first", "all", { batch: { tasks: [entry("other/a")] } }), {
         fails: true,
@@ -245,7 +245,7 @@ describe("a member's task", () => {
     expect(await approve("second", task)).toMatchObject(APPROVED);
   });
 
-  test("across repositories needs one only where the role is lacking, also after a rerun", async () => {
+  test("across repositories needs one only where the role is lacking, also after a rerun @slow", async () => {
     const tasks = [entry("a", { lead: "opus" }), entry("b", { snapshot: snapshots.docs })];
     const { id } = await serve(await start("intern", "all", { batch: { tasks } }), { fails: true });
     const { children } = await serve(await post("intern", `/tasks/${id}/rerun`, {}));
@@ -313,7 +313,7 @@ test("a revision from a forge needs another approver once the trigger's user is 
   await expect.poll(() => forge.comments("acme/docs", 1).join()).toContain("1 approver other than intern");
 });
 
-test("a rule that is newer than a task stops its push and fails verify, and refresh applies it", async () => {
+test("a rule that is newer than a task stops its push and fails verify, and refresh applies it @slow", async () => {
   const env = { COUNTERSIGN_PUBLIC_KEY: formatKeys((await get("/keys")).keys) };
   const verify = (branch) => {
     git(project.clone, "fetch", "--quiet", "origin");
