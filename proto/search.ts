@@ -25,12 +25,16 @@ export type TaskQuery = z.infer<typeof TaskQuery>;
 export const TaskPage = z.object({ tasks: z.array(TaskView), next: z.string().nullable().default(null) });
 export type TaskPage = z.infer<typeof TaskPage>;
 
-export const LedgerQuery = z.object({
+export const LedgerFilter = z.object({
   task: z.string().optional(),
   type: Words.optional().describe("One type, or several with commas between"),
   actor: Words.optional().describe("The name of whoever did it"),
   since: Day.optional(),
   until: Day.optional().describe("The last day that counts"),
+});
+export type LedgerFilter = z.infer<typeof LedgerFilter>;
+
+export const LedgerQuery = LedgerFilter.extend({
   order: z.enum(["oldest", "newest"]).default("oldest"),
   after: z.coerce.number().int().min(0).default(0),
   before: z.coerce.number().int().min(1).optional(),
@@ -39,3 +43,10 @@ export const LedgerQuery = z.object({
 export type LedgerQuery = z.infer<typeof LedgerQuery>;
 
 export const LedgerPage = z.object({ entries: z.array(LedgerEntry) });
+
+/** The type of the entry that ends an export. */
+export const EXPORTED = "ledger_exported";
+
+/** Its data. `whole` says that neither a filter nor the caller's roles left anything out. */
+export const ExportRecord = z.object({ filter: LedgerFilter, whole: z.boolean() });
+export type ExportRecord = z.infer<typeof ExportRecord>;

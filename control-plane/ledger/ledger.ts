@@ -30,13 +30,17 @@ export async function readHead(tx: Tx): Promise<{ seq: number; hash: string }> {
   return { seq: Number(last?.seq ?? 0), hash: last?.hash ?? GENESIS_HASH };
 }
 
-export async function readLedger(db: Db, { task, after }: { task?: string; after: number }): Promise<LedgerEntry[]> {
+export async function readLedger(db: Db, { after }: { after: number }): Promise<LedgerEntry[]> {
   const rows = await db.ledgerEntry.findMany({
-    where: { taskId: task, seq: { gt: after } },
+    where: { seq: { gt: after } },
     orderBy: { seq: "asc" },
     take: PAGE,
   });
-  return rows.map(({ document, hash }) => ({ ...LedgerBody.parse(JSON.parse(document)), hash }));
+  return rows.map(toEntry);
+}
+
+export function toEntry({ document, hash }: { document: string; hash: string }): LedgerEntry {
+  return { ...LedgerBody.parse(JSON.parse(document)), hash };
 }
 
 export async function checkLedger(db: Db): Promise<z.infer<typeof LedgerCheck>> {

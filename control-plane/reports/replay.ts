@@ -12,7 +12,7 @@ import type { Services } from "../services.js";
 import { openSnapshot } from "../tasks/basis.js";
 import { findTask } from "../tasks/lookup.js";
 import { ownGates } from "../tasks/refresh.js";
-import { DOCUMENT, IS_CHANGE, shortNameOf } from "./sql.js";
+import { DOCUMENT, shortNameOf } from "./sql.js";
 
 // An accepted task, set again for a benchmark.
 
@@ -20,12 +20,9 @@ import { DOCUMENT, IS_CHANGE, shortNameOf } from "./sql.js";
 export function listReplayable(db: Db, caller: Principal, limit: number): Promise<{ id: string; goal: string }[]> {
   const { id, admin } = caller;
   return db.$queryRaw`
-    SELECT task.id, left(d.spec->>'goal', 200) AS goal
-    FROM task JOIN repository ON repository.id = repository_id,
-         jsonb_to_record(${DOCUMENT}) AS d(spec jsonb, approval jsonb, route jsonb, purpose text, kind jsonb, fanout jsonb)
-    WHERE (${admin}::boolean OR coalesce(owner_id, ${id}) = ${id}) AND ${tasksOf(caller, "member")}
-      AND d.approval IS NOT NULL AND d.route IS NOT NULL AND d.purpose IS NULL AND ${IS_CHANGE}
-      AND coalesce(d.fanout->>'strategy', 'best_of') = 'best_of'
+    SELECT task.id, left(${DOCUMENT} #>> '{spec,goal}', 200) AS goal
+    FROM task JOIN repository ON repository.id = repository_id
+    WHERE replayable AND (${admin}::boolean OR owner_id IS NULL OR owner_id = ${id}) AND ${tasksOf(caller, "member")}
     ORDER BY task.created_at DESC LIMIT ${limit}`;
 }
 

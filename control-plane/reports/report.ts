@@ -12,9 +12,11 @@ interface Estimate {
   calls: number;
 }
 
+/** Over the repositories that are named, or else over all. */
 export async function writeReport(
   services: Pick<Services, "db" | "config" | "configPath">,
   query: ReportQuery,
+  repositories?: string[],
 ): Promise<CostReport> {
   const { by, since, until } = query;
   if (since > until) {
@@ -25,7 +27,7 @@ export async function writeReport(
   }
   const strong = findStrong(services, query.strong);
   const priced = strong !== undefined && strong.price(NO_TOKENS) !== null;
-  const sums = await readSums(services.db, query);
+  const sums = await readSums(services.db, query, repositories);
 
   const estimates = new Map<string | null, Estimate>();
   const estimateOf = (name: string | null): Estimate => estimates.get(name) ?? { all: 0, firstAttempts: 0, calls: 0 };

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { DryRun } from "../../proto/api.js";
 import { CostReport, MAX_REPLAYS, ReplayList, ReportQuery, Trial } from "../../proto/report.js";
 import { TaskView } from "../../proto/task.js";
+import { repositoriesOf } from "../auth/roles.js";
 import { dryRun } from "../routing/routes.js";
 import type { Api, Services } from "../services.js";
 import { viewTask } from "../tasks/queries.js";
@@ -15,14 +16,14 @@ export function reportRoutes(api: Api, services: Services): void {
   api.get(
     "/v1/report",
     {
-      config: { access: { role: "viewer", of: "every" } },
+      config: { access: "caller" },
       schema: {
         summary: "Spend, rates and cost per accepted patch over a period",
         querystring: ReportQuery,
         response: { 200: CostReport },
       },
     },
-    ({ query }) => writeReport(services, query),
+    ({ query, principal }) => writeReport(services, query, repositoriesOf(principal)),
   );
   api.get(
     "/v1/replays",

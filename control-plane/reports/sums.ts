@@ -54,12 +54,12 @@ function groupOf(by: Grouping, route: string, time: string): Prisma.Sql {
   );
 }
 
-export async function readSums(db: Db, query: ReportQuery): Promise<Sums> {
+export async function readSums(db: Db, query: ReportQuery, repositories?: string[]): Promise<Sums> {
   const [row] = await db.$transaction(
     async (tx) => {
       // PostgreSQL would take seconds longer to compile the statement than to run it.
       await tx.$executeRaw`SET LOCAL jit = off`;
-      return tx.$queryRaw<{ sums: string }[]>(statementOf(query));
+      return tx.$queryRaw<{ sums: string }[]>(statementOf(query, repositories));
     },
     { timeout: TIMEOUT_MS },
   );
@@ -67,7 +67,7 @@ export async function readSums(db: Db, query: ReportQuery): Promise<Sums> {
 }
 
 /** Only one, so that every sum sees the same calls. */
-function statementOf({ by, since, until }: ReportQuery): Prisma.Sql {
+function statementOf({ by, since, until }: ReportQuery, repositories?: string[]): Prisma.Sql {
   const start = Prisma.sql`(${since}::text::timestamp AT TIME ZONE 'UTC')`;
   const end = Prisma.sql`((${until}::text::timestamp + interval '1 day') AT TIME ZONE 'UTC')`;
   return Prisma.sql`
@@ -91,8 +91,8 @@ function statementOf({ by, since, until }: ReportQuery): Prisma.Sql {
                                              approval jsonb, status text, phases jsonb, phase_started_at timestamptz,
                                              parent jsonb, fanout jsonb),
            jsonb_path_query_first(d.phases, '$[*] ? (@.phase == "gate" || @.outcome == "failed" && (@.phase == "work" || @.phase == "audit"))') AS first(result)
-      WHERE (task.updated_at >= ${start} AND task.created_at < ${end})
-         OR task.id IN (SELECT task_id FROM model_call WHERE started_at >= ${start} AND started_at < ${end})
+      WHERE ${repositories ? Prisma.sql`task.repo = ANY(${repositories}::text[])` : Prisma.sql`true`} AND ((task.updated_at >= ${start} AND task.created_at < ${end})
+         OR task.id IN (SELECT task_id FROM model_call WHERE started_at >= ${start} AND started_at < ${end}))
     ),
     -- A part's spend goes to the patch that it is in.
     wholes AS MATERIALIZED (

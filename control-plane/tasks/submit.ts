@@ -1,10 +1,9 @@
 import type { SubmitRequest } from "../../proto/api.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
-import { stateOf } from "../../proto/task.js";
 import type { Principal } from "../auth/principal.js";
-import { touchedBy } from "../auth/roles.js";
 import { storeDelta } from "../evidence/deltas.js";
 import type { Services } from "../services.js";
+import { changingColumnsOf, fixedColumnsOf } from "./columns.js";
 import { begin } from "./lifecycle.js";
 import { resolveTask, type Resolved } from "./resolve.js";
 import { summariseDelta, transact } from "./transaction.js";
@@ -18,7 +17,6 @@ export async function accept(services: Services, { brief, instructions, authored
   const { id, snapshot, spec, route, mode, mode_reason, created_by, created_at } = brief;
   const name = `${id}-1`;
   const step = begin(brief, authored && { ...authored.summary, invocation: name });
-  const [repo = "", ...otherRepos] = touchedBy(brief);
   const row = { document: JSON.stringify(step.task), instructions };
   await transact(
     services,
@@ -26,9 +24,8 @@ export async function accept(services: Services, { brief, instructions, authored
       const columns = {
         id,
         repositoryId: snapshot.repository,
-        repo,
-        otherRepos,
-        state: stateOf(step.task),
+        ...fixedColumnsOf(step.task),
+        ...changingColumnsOf(step.task),
         createdAt: created_at,
         updatedAt: created_at,
       };

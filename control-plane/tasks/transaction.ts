@@ -10,6 +10,7 @@ import { issueReceipt } from "../receipts/receipts.js";
 import type { Services } from "../services.js";
 import { ledBy } from "../tree/lead/children.js";
 import { standingOf } from "../tree/standing.js";
+import { changingColumnsOf } from "./columns.js";
 import { transition, type Event } from "./lifecycle.js";
 import { writeManifest } from "./manifest.js";
 import { tendingName, type Effect, type Step } from "./move.js";
@@ -60,7 +61,7 @@ export class TaskTransaction {
       where: { id: task.id },
       data: {
         document: JSON.stringify(task),
-        state: stateOf(task),
+        ...changingColumnsOf(task),
         notBefore: task.delay?.until ?? null,
         budget: task.budget_micro_usd,
         standing: standing && JSON.stringify(standing),

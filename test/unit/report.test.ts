@@ -151,10 +151,14 @@ async function store(
 
 async function storeRelease(db, release) {
   const { tables } = JSON.parse(readFileSync(`test/fixtures/${release}/store.json`, "utf8"));
-  const rows = { task: tables.task.map((row) => ({ ...row, repository_id: "r" })), invocation: tables.invocation };
+  const rows = {
+    task: tables.task.map((row) => ({ ...row, repository_id: "r", repo: "r" })),
+    invocation: tables.invocation,
+  };
   rows.invocation = rows.invocation.map((row) => ({ ...row, runner_id: null }));
   for (const [table, list] of Object.entries(rows)) {
-    const sql = `INSERT INTO ${table} SELECT * FROM json_populate_recordset(NULL::${table}, $1::text::json)`;
+    const columns = Object.keys(list[0]).join();
+    const sql = `INSERT INTO ${table} (${columns}) SELECT ${columns} FROM json_populate_recordset(NULL::${table}, $1::text::json)`;
     await db.$executeRawUnsafe(sql, JSON.stringify(list));
   }
   return tables;
