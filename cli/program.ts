@@ -51,12 +51,16 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
 
   addInitCommands(add);
   addTaskCommands(add);
-  add("list", "list the newest tasks", async () => (await inspect()).list).option(
-    "--limit <n>",
-    "how many",
-    integer(1, 1000),
-    20,
-  );
+  add("list [words...]", "list the newest tasks, or search by goal or id", async () => (await inspect()).list)
+    .option("--inbox", "only those that wait for you")
+    .option("--mine", "only those that you started")
+    .option("--open", "only those that have not ended")
+    .option("--state <state>", "only those that are queued, running, waiting or ended")
+    .option("--status <status>", "only those with this status, such as gate_failed")
+    .option("--repo <name>", "only this repository's")
+    .option("--user <name>", "only those that this account started")
+    .option("--limit <n>", "how many", integer(1, 1000), 20)
+    .option("--before <next>", "the page after the one that gave this");
   add("show <id>", "show a task; any start of an id will do", async () => (await inspect()).show);
   add("diff <id>", "show a task's sealed change", async () => (await inspect()).diff)
     .option("--binary", "include binary files, for git apply")

@@ -1,17 +1,37 @@
 import { isUtf8 } from "node:buffer";
 import { TaskDetail } from "../../proto/api.js";
 import type { LogEntry } from "../../proto/invocation.js";
-import { TaskPage } from "../../proto/search.js";
+import { TaskPage, TaskQuery } from "../../proto/search.js";
 import { visible } from "../../proto/text.js";
 import { connect } from "../connect.js";
+import { parseFlag } from "../flags.js";
 import { readTask, taskPath, watch, type LogEvent } from "../follow.js";
 import { paint, type Options, type Report } from "../output.js";
+import { queryString } from "../query-string.js";
 import { renderDetail, renderFlags, renderList, renderPatch } from "../render.js";
 import { fetchPatch } from "../review.js";
 
-export async function list(options: Options & { limit: number }): Promise<Report> {
-  const { tasks } = await (await connect(options)).get(`/tasks?limit=${String(options.limit)}`, TaskPage);
-  return { document: { version: 1, status: "ok", tasks }, text: renderList(tasks) };
+type ListFlags = Partial<Record<"state" | "status" | "repo" | "user" | "before", string>> &
+  Partial<Record<"mine" | "open" | "inbox", boolean>> & { limit: number };
+
+export async function list(words: string[], options: Options & ListFlags): Promise<Report> {
+  const { limit, mine, open, inbox } = options;
+  const { shape } = TaskQuery;
+  const filters = queryString({
+    ...{ mine, open, inbox },
+    q: parseFlag("WORDS", shape.q, words.join(" ").trim() || undefined),
+    state: parseFlag("--state", shape.state, options.state),
+    status: parseFlag("--status", shape.status, options.status),
+    repository: parseFlag("--repo", shape.repository, options.repo),
+    user: parseFlag("--user", shape.user, options.user),
+    before: parseFlag("--before", shape.before, options.before),
+  });
+  const { tasks, next } = await (await connect(options)).get(`/tasks?limit=${String(limit)}&${filters}`, TaskPage);
+  const document = { version: 1, status: "ok" as const, tasks, next };
+  if (tasks.length === 0 && filters) return { document, text: inbox ? "Nothing waits for you." : "No task matches." };
+  // A program that reads the table gets only its rows.
+  const more = next !== null && process.stdout.isTTY ? `\nFor older ones, add --before ${visible(next)}` : "";
+  return { document, text: renderList(tasks) + more };
 }
 
 export async function show(id: string, options: Options): Promise<Report> {

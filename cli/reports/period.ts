@@ -17,6 +17,18 @@ export function periodOf({ since = "30d", until }: PeriodFlags, now: Date): { si
   return { since: readDays("--since", since).first, until: last };
 }
 
+/** The same, with no bound where there is no flag. */
+export function boundsOf(flags: PeriodFlags, now: Date): Partial<ReturnType<typeof periodOf>> {
+  const { since, until } = periodOf(flags, now);
+  if (flags.since === undefined) return flags.until === undefined ? {} : { until };
+  if (flags.until === undefined) return { since };
+  if (since <= until) return { since, until };
+  throw new Failure(
+    "needs_context",
+    `The period starts on ${since}, after its last day, ${until}.\nNext: give an earlier --since`,
+  );
+}
+
 function readDays(flag: string, typed: string): { first: string; last: string } {
   const [, year = "", month = "", day] = /^(\d{4})[-/](\d\d?)(?:[-/](\d\d?))?$/.exec(typed.trim()) ?? [];
   const first = [year, month.padStart(2, "0"), (day ?? "1").padStart(2, "0")].join("-");
@@ -24,7 +36,7 @@ function readDays(flag: string, typed: string): { first: string; last: string } 
     const forms = `a day such as 2026-03-31${flag === "--since" ? ", a number of days such as 7d," : ""} or a month such as 2026-03`;
     throw new Failure(
       "needs_context",
-      `${flag} must be ${forms}, not "${clip(typed, 40)}".\nNext: countersign report --help`,
+      `${flag} must be ${forms}, not "${clip(typed, 40)}".\nNext: give ${flag} in one of those forms`,
     );
   }
   return { first, last: day === undefined ? dayOf(Date.UTC(Number(year), Number(month), 0)) : first };

@@ -39,5 +39,7 @@ async function* linesBefore(
 }
 
 function lineOf(entry: LedgerEntry): string {
-  return `${JSON.stringify(entry)}\n`;
+  // Some readers would end a line at these, which JSON leaves as they are.
+  const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return `${JSON.stringify(entry).replace(/[\u0085\u2028\u2029]/g, escape)}\n`;
 }
