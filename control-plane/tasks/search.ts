@@ -5,6 +5,7 @@ import type { Principal } from "../auth/principal.js";
 import { allowedActions, tasksOf } from "../auth/roles.js";
 import type { Db } from "../prisma/database.js";
 import { Prisma } from "../prisma/generated/client.js";
+import { awaitsApprovalOf } from "../review/authority.js";
 import type { Api, Services } from "../services.js";
 import { indexOldGoals } from "./columns.js";
 import type { Row } from "./lookup.js";
@@ -78,8 +79,10 @@ function conditionsOf(caller: Principal, query: TaskQuery): Prisma.Sql[] {
 
 function waitsFor(caller: Principal, { awaits, document }: Found): boolean {
   const task = Task.parse(JSON.parse(document));
-  if (awaits === "author") return allowedActions(caller, task).includes("revise");
-  return task.waiting_for === "approval" && allowedActions(caller, task).includes("approve");
+  const allowed = allowedActions(caller, task);
+  return awaits === "author"
+    ? allowed.includes("revise")
+    : allowed.includes("approve") && awaitsApprovalOf(task, caller);
 }
 
 function readPlace(next: string): Place {

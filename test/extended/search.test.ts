@@ -137,7 +137,7 @@ describe("a search of tasks", () => {
     await cs.sql("UPDATE task SET created_at = '2020-01-01' WHERE state = 'queued'");
     const all = await list("auditor", {});
     const paged = [];
-    for (let before = ""; before !== null; ) {
+    for (let before = ""; before !== null;) {
       const page = await call("auditor", `/tasks?limit=2${before && `&before=${before}`}`);
       paged.push(...page.tasks.map(({ id }) => nameOf(id)));
       await submit("author", "web", `late ${paged.length}`);
@@ -171,9 +171,10 @@ describe("the ledger", () => {
     expect(await ledger("auditor", query)).toEqual(decisions.slice(3, 9));
     const [since, until] = [all[0], all.at(-1)].map(({ at }) => at.slice(0, 10));
     expect(await ledger("auditor", { since, until })).toEqual(all);
-    expect([await ledger("auditor", { until: "2020-01-01" }), await ledger("auditor", { since: "2999-01-01" })]).toEqual(
-      [[], []],
-    );
+    expect([
+      await ledger("auditor", { until: "2020-01-01" }),
+      await ledger("auditor", { since: "2999-01-01" }),
+    ]).toEqual([[], []]);
   });
 
   test("says who approved what, and shows a goal as text", async () => {
@@ -189,7 +190,11 @@ describe("the ledger", () => {
     const lines = readFileSync(file, "utf8").trimEnd().split("\n");
     const all = await ledger("auditor");
     expect(lines.map((line) => JSON.parse(line))).toEqual(all);
-    expect(all.at(-1)).toMatchObject({ type: "ledger_exported", hash: written.head, data: { by: { name: "auditor" } } });
+    expect(all.at(-1)).toMatchObject({
+      type: "ledger_exported",
+      hash: written.head,
+      data: { by: { name: "auditor" } },
+    });
 
     const offline = new Installation({ env: { COUNTERSIGN_URL: "no server" } });
     const checked = await offline.json(["admin", "ledger", "check", "--file", file]).finally(() => offline.remove());
