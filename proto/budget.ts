@@ -21,25 +21,39 @@ const Share = z.preprocess(
 
 export const WARN_AT = 0.8;
 
-export const Budget = z
-  .strictObject({
-    per: z.enum(["task", "user", "repository", "team"]),
-    /** One user or repository. It takes the place of the budget that the others have for the same period. */
-    name: Prose.max(200).optional(),
-    /** By the calendar, in UTC. */
-    every: z.enum(["day", "month"]).optional(),
-    usd: Dollars,
-    warn_at: Share.default(WARN_AT),
-  })
-  .superRefine(({ per, name, every }, context) => {
-    const refuse = (key: string, message: string): void => {
-      context.addIssue({ code: "custom", path: [key], message });
-    };
-    if (per === "task" && every) refuse("every", "is not for a task, whose budget lasts its whole life");
-    if (per !== "task" && !every) refuse("every", "is required: day or month");
-    if (name !== undefined && (per === "task" || per === "team")) refuse("name", "is only for a user or a repository");
-  });
-export type Budget = z.infer<typeof Budget>;
+const Key = z.strictObject({
+  per: z.enum(["task", "user", "repository", "team"]),
+  /** One user or repository. It takes the place of the budget that the others have for the same period. */
+  name: Prose.max(200).optional(),
+  /** By the calendar, in UTC. */
+  every: z.enum(["day", "month"]).optional(),
+});
+export type BudgetKey = z.infer<typeof Key>;
+
+function checkKey({ per, name, every }: BudgetKey, context: z.RefinementCtx): void {
+  const refuse = (key: string, message: string): void => {
+    context.addIssue({ code: "custom", path: [key], message });
+  };
+  if (per === "task" && every) refuse("every", "is not for a task, whose budget lasts its whole life");
+  if (per !== "task" && !every) refuse("every", "is required: day or month");
+  if (name !== undefined && (per === "task" || per === "team")) refuse("name", "is only for a user or a repository");
+}
+
+/** What tells one budget from another. */
+export const BudgetKey = Key.superRefine(checkKey);
+
+export const Budget = Key.extend({ usd: Dollars, warn_at: Share.default(WARN_AT) }).superRefine(checkKey);
+/** A running server keeps the `stored` ones, which an admin set, in its configuration beside those of the file. */
+export type Budget = z.infer<typeof Budget> & { stored?: true };
+
+export function describeBudget({
+  per,
+  name,
+  every,
+}: Pick<BudgetRule, "per"> & { name?: string | null; every?: string | null }): string {
+  const whom = per === "team" ? "the team" : name ? `the ${per} ${name}` : `each ${per}`;
+  return `${every === "day" ? "daily " : every === "month" ? "monthly " : ""}budget for ${whom}`;
+}
 
 export const Budgets = listOf(Budget, 10_000).default([]);
 
@@ -55,7 +69,26 @@ export const BudgetUse = z.object({
   spent_usd: z.number(),
   warning: z.boolean(),
   resets_at: z.iso.datetime(),
+  /** `file` or `admin`. */
+  source: z.string().default("file"),
 });
 export type BudgetUse = z.infer<typeof BudgetUse>;
 
-export const BudgetList = z.object({ budgets: z.array(BudgetUse), task_usd: z.number().nullable() });
+/** A budget as it was set. */
+export const BudgetRule = z.object({
+  per: z.string(),
+  name: z.string().nullable(),
+  every: z.string().nullable(),
+  usd: z.number(),
+  warn_at: z.number(),
+  /** `file` or `admin`. */
+  source: z.string(),
+});
+export type BudgetRule = z.infer<typeof BudgetRule>;
+
+export const BudgetList = z.object({
+  budgets: z.array(BudgetUse),
+  task_usd: z.number().nullable(),
+  rules: z.array(BudgetRule).default([]),
+});
+export type BudgetList = z.infer<typeof BudgetList>;

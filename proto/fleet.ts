@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { Prose, seconds } from "./fields.js";
 
 // What `GET /v1/runners`, `/v1/queue` and `/v1/providers` say.
 
@@ -22,8 +23,12 @@ export type Job = z.infer<typeof Job>;
 
 export const RunnerView = z.object({
   name: z.string(),
-  /** `online`, `draining`, `drained`, `offline` or `revoked`. Later releases may add more. */
+  /** `online`, `draining`, `drained`, `offline`, `revoked`, or `unknown` for an idle one of an earlier release. Later releases may add more. */
   state: z.string(),
+  /** It is to claim nothing, even if it is now offline. */
+  drained: z.boolean(),
+  /** How many run under its name. Their hosts and releases are joined with commas, and their slots are added up. */
+  processes: z.int(),
   host: z.string().nullable(),
   release: z.string().nullable(),
   /** Null until it has said. */
@@ -38,6 +43,20 @@ export const RunnerList = z.object({ runners: z.array(RunnerView) });
 /** The counts are of the whole server. `jobs` has the first of those that are queued, in order. */
 export const Queue = z.object({ queued: z.int(), running: z.int(), jobs: z.array(Job) });
 export type Queue = z.infer<typeof Queue>;
+
+export const MOST_JOBS = 10_000;
+
+export const QueueQuery = z.object({
+  user: Prose.max(200).optional(),
+  repository: Prose.max(255).optional(),
+  limit: z.coerce.number().int().min(1).max(MOST_JOBS).default(200),
+});
+export type QueueQuery = z.infer<typeof QueueQuery>;
+
+export const QueueCancellation = z.strictObject({ tasks: z.array(Prose.max(100)).min(1).max(MOST_JOBS) });
+/** A task that has left the queue since it was listed is `spared`. */
+export const QueueCancelled = z.object({ cancelled: z.array(z.string()), spared: z.array(z.string()) });
+export type QueueCancelled = z.infer<typeof QueueCancelled>;
 
 export const ProviderView = z.object({
   name: z.string(),
@@ -57,3 +76,9 @@ export const ProviderView = z.object({
 });
 export type ProviderView = z.infer<typeof ProviderView>;
 export const ProviderList = z.object({ providers: z.array(ProviderView) });
+
+export const PauseSeconds = seconds(366 * 86_400);
+export const PauseReason = Prose.max(300);
+/** With no `seconds`, it lasts until the provider is resumed. */
+export const PauseRequest = z.strictObject({ seconds: PauseSeconds.optional(), reason: PauseReason.optional() });
+export type PauseRequest = z.infer<typeof PauseRequest>;

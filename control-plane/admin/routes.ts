@@ -1,3 +1,7 @@
+import { queueRoutes, runnerRoutes } from "../fleet/admin-routes.js";
+import { providerRoutes } from "../gateway/provider-routes.js";
 import type { Api, Services } from "../services.js";
 
-export function adminRoutes(_api: Api, _services: Services): void {}
+export function adminRoutes(api: Api, services: Services): void {
+  for (const routes of [runnerRoutes, queueRoutes, providerRoutes]) routes(api, services);
+}

@@ -80,8 +80,11 @@ export function describeCap({ per, name, every, microUsd, configured, ancestor }
 }
 
 /** What makes room under a cap. */
-export function remedy({ every, configured, ancestor }: Cap, task: string | undefined, configPath: string): string {
+export function remedy(cap: Cap, task: string | undefined, configPath: string): string {
+  const { every, configured, stored, ancestor } = cap;
   if (!configured) return task ? `countersign budget ${ancestor ?? task} USD` : "give a larger --budget";
-  const raise = `raise it under budgets in ${configPath}`;
+  const raise = stored
+    ? "ask an admin to raise it with countersign admin budget set"
+    : `raise it under budgets in ${configPath}`;
   return every ? `${raise}, or wait until ${periodOf(every, new Date()).end.toISOString().slice(0, 10)} (UTC)` : raise;
 }

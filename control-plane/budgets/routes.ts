@@ -1,49 +1,45 @@
-import { BudgetList, type BudgetUse } from "../../proto/budget.js";
-import { distinct } from "../../proto/distinct.js";
+import { Budget, BudgetKey, BudgetList } from "../../proto/budget.js";
+import { keepFollowing, revisionOf } from "../admin/revisions.js";
+import { actorOf } from "../auth/principal.js";
 import type { Api, Services } from "../services.js";
-import { capsOn, periodOf, type Account } from "./caps.js";
-import { useOf } from "./spend.js";
+import { listBudgets } from "./list.js";
+import { followBudgets, removeBudget, setBudget } from "./stored.js";
 
 export function budgetRoutes(api: Api, services: Services): void {
+  const { db, config } = services;
+  const response = { 200: BudgetList };
+  keepFollowing(api, services, "budgets", (revision) => followBudgets(config, db, revision));
+
   api.get(
     "/v1/budgets",
     {
-      config: { access: { role: "viewer", of: "every" } },
-      schema: { summary: "Each budget, with what its present period has spent", response: { 200: BudgetList } },
+      config: { access: { role: "viewer", of: "some" } },
+      schema: { summary: "Each budget that the caller may see, with what its present period has spent", response },
     },
     async ({ principal }) => {
-      const forTasks = services.config.budgets.filter(({ per }) => per === "task").map(({ usd }) => usd);
-      return {
-        budgets: await listBudgets(services, principal.name),
-        task_usd: forTasks.length > 0 ? Math.min(...forTasks) : null,
-      };
+      await followBudgets(config, db, await revisionOf(db, "budgets"));
+      return listBudgets(services, principal);
     },
   );
-}
 
-/** For the caller, and for each user and repository that has spent this month or has a budget of its own. */
-async function listBudgets({ db, config: { budgets } }: Services, caller: string): Promise<BudgetUse[]> {
-  const now = new Date();
-  const spenders = await db.dailySpend.findMany({
-    where: { day: { gte: periodOf("month", now).start } },
-    distinct: ["userName", "repository"],
-    orderBy: [{ userName: "asc" }, { repository: "asc" }],
-  });
-  const accounts: Partial<Account>[] = [
-    { user: caller },
-    ...spenders.map(({ userName, repository }) => ({ user: userName, repository })),
-    ...budgets.map(({ per, name }) => ({ [per]: name })),
-  ];
-  const caps = distinct(accounts.flatMap((account) => capsOn(budgets, account))).filter(
-    ({ per, name }) => per === "team" || name !== undefined,
+  api.post(
+    "/v1/budgets",
+    {
+      config: { access: "admin" },
+      schema: { summary: "Store a budget, or replace a stored one", body: Budget, response },
+    },
+    async ({ principal, body }) => {
+      await setBudget(services, body, actorOf(principal));
+      return listBudgets(services, principal);
+    },
   );
-  return (await useOf(db, caps, "", now)).map(({ cap, settled, reserved }) => ({
-    per: cap.per,
-    name: cap.name ?? null,
-    every: String(cap.every),
-    usd: cap.microUsd / 1e6,
-    spent_usd: (settled + reserved) / 1e6,
-    warning: settled + reserved >= cap.warn_at * cap.microUsd,
-    resets_at: periodOf(cap.every, now).end.toISOString(),
-  }));
+
+  api.post(
+    "/v1/budgets/remove",
+    { config: { access: "admin" }, schema: { summary: "Remove a stored budget", body: BudgetKey, response } },
+    async ({ principal, body }) => {
+      await removeBudget(services, body, actorOf(principal));
+      return listBudgets(services, principal);
+    },
+  );
 }

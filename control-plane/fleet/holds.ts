@@ -1,11 +1,15 @@
 import { count } from "../../proto/text.js";
 import { workersOn } from "../gateway/concurrency.js";
-import { activePauses } from "../gateway/pauses.js";
+import { activePauses, pausesSql } from "../gateway/pauses.js";
 import type { Services } from "../services.js";
 import { hasAgent } from "../tasks/move.js";
-import type { TaskTransaction } from "../tasks/transaction.js";
+import { changeTask, type TaskTransaction } from "../tasks/transaction.js";
 
 const LOOK_AGAIN_MS = 1000;
+
+export function describeLimit(provider: string, limit: number): string {
+  return `the provider "${provider}" takes ${count(limit, "worker")} at once (providers.${provider}.concurrency)`;
+}
 
 /** Keeps a queued worker from taking a sandbox in which it could only wait for its provider. Returns true if it did. */
 export async function holdBack({ config }: Services, change: TaskTransaction, invocation: string): Promise<boolean> {
@@ -20,8 +24,7 @@ export async function holdBack({ config }: Services, change: TaskTransaction, in
   }
   const limit = config.providers[provider]?.concurrency;
   if (limit === undefined || (await workersOn(tx, provider)) < limit) return false;
-  const reason = `Waiting: the provider "${provider}" takes ${count(limit, "worker")} at once (providers.${provider}.concurrency).`;
-  await change.dispatch({ type: "delayed", reason });
+  await change.dispatch({ type: "delayed", reason: `Waiting: ${describeLimit(provider, limit)}.` });
   // All that already wait for it too, or a long queue would keep every claim from what lies behind it. Not in their
   // documents, or each look would be an entry in the ledger.
   await tx.$executeRaw`
@@ -31,4 +34,19 @@ export async function holdBack({ config }: Services, change: TaskTransaction, in
                    AND (task.id = ${task.id} OR not_before <= ${new Date().toISOString()}::timestamptz)
                  FOR NO KEY UPDATE OF task SKIP LOCKED)`;
   return true;
+}
+
+/** Frees each task that waits for a pause which has been ended or shortened, even one that was held back meanwhile. */
+export async function releaseHeld(services: Services): Promise<void> {
+  const held = await services.db.$queryRaw<{ id: string }[]>`
+    SELECT task.id FROM task JOIN invocation ON task_id = task.id
+    WHERE invocation.state = 'queued' AND not_before > ${new Date(Date.now() + 2 * LOOK_AGAIN_MS).toISOString()}::timestamptz
+      AND NOT EXISTS (SELECT FROM json_to_recordset(${pausesSql()}) AS pause (provider text, until bigint)
+                      WHERE pause.provider = invocation.provider AND until >= extract(epoch FROM not_before) * 1000)
+    ORDER BY created_at`;
+  for (const { id } of held) {
+    await changeTask(services, id, async (change) => {
+      if (change.task.delay?.until) await change.dispatch({ type: "delayed", reason: null });
+    });
+  }
 }

@@ -5,7 +5,7 @@ import { Manifest } from "../../proto/invocation.js";
 import { Task } from "../../proto/task.js";
 import type { Principal } from "../auth/principal.js";
 import { HttpFailure } from "../errors.js";
-import type { Db } from "../prisma/database.js";
+import type { Db, Tx } from "../prisma/database.js";
 import type { Services } from "../services.js";
 import { changeTask, transact, type TaskRow, type TaskTransaction } from "../tasks/transaction.js";
 import { holdBack } from "./holds.js";
@@ -40,7 +40,7 @@ export async function claim(services: Services, lease: Lease, holder: Holder): P
   }
 }
 
-interface Holder {
+export interface Holder {
   instance: string;
   boot: string;
 }
@@ -61,7 +61,7 @@ async function claimOldest(
       earlier = (
         await tx.invocation.findFirst({ where: { lease: lease.id, runnerId: lease.runner.id }, select: { id: true } })
       )?.id;
-      if (earlier) return [];
+      if (earlier || !(await mayClaim(tx, lease.runner))) return [];
       return tx.$queryRaw<TaskRow[]>`
         SELECT document, instructions FROM task
         WHERE state = 'queued' AND (not_before IS NULL OR not_before <= ${now}::timestamptz)
@@ -87,6 +87,14 @@ async function claimOldest(
     },
   );
   return earlier ?? claimed;
+}
+
+/** Locked, so that once a runner is drained or revoked, all that it will ever hold can be seen. */
+async function mayClaim(tx: Tx, { id, token }: Principal): Promise<boolean> {
+  const rows = await tx.$queryRaw<unknown[]>`
+    SELECT 1 FROM principal JOIN token ON principal_id = id
+    WHERE id = ${id} AND sha256 = ${token?.sha256} AND drained_at IS NULL AND revoked_at IS NULL FOR SHARE`;
+  return rows.length > 0;
 }
 
 /** By the database's clock, which every replica shares. */

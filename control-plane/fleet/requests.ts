@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { RequestHandler } from "../../proto/bus/bus.js";
 import { RequestEnvelope, type RunnerReply, type RunnerRequest } from "../../proto/bus/messages.js";
 import type { InvocationResult } from "../../proto/invocation.js";
@@ -12,8 +13,12 @@ import { closeInvocation, closeOpenCalls } from "../tasks/transaction.js";
 import { identifyLead } from "../tree/lead/identity.js";
 import { claim, renew, StaleLease, takeBack, withLease, type Lease } from "./leases.js";
 import { storeLog } from "./logs.js";
+import { explainRefusal, markSeen, markStopped } from "./presence.js";
+import { announceQueued } from "./sweeper.js";
 
 const OK: RunnerReply = { version: 1, type: "ok" };
+/** Well within the time for which a runner waits for a reply. */
+const DRAINED_REST_MS = 2000;
 
 /** Every reply is sent after its transaction has committed. */
 export function answerRunners(services: Services): RequestHandler {
@@ -29,12 +34,7 @@ export function answerRunners(services: Services): RequestHandler {
     try {
       const runner = await authenticate(services.db, envelope.token);
       if (runner?.kind === "runner") return await answer(services, runner, envelope.request);
-      return {
-        version: 1,
-        type: "refused",
-        message:
-          "COUNTERSIGN_TOKEN is not a runner's token. Make one with: countersign admin token create --kind runner NAME",
-      };
+      return { version: 1, type: "refused", message: await explainRefusal(services.db, envelope.token) };
     } catch (error) {
       if (error instanceof StaleLease) return { version: 1, type: "stale" };
       if (!services.stopping.aborted) services.log.error({ err: error }, `a runner's ${envelope.request.type} failed`);
@@ -50,15 +50,23 @@ async function answer(services: Services, runner: Principal, request: RunnerRequ
     const where = { state: "leased", runnerId: runner.id, runnerInstance: request.instance, runnerBoot };
     const held = await services.db.invocation.findMany({ where, select: { id: true, taskId: true } });
     await takeBack(services, held, restarted ? { type: "lost", reason: "its runner restarted" } : { type: "released" });
+    if (request.type === "hello") await markSeen(services.db, runner, request);
+    else await markStopped(services.db, runner.id, request.instance);
     return OK;
   }
   const lease = { id: request.lease, runner };
   switch (request.type) {
     case "claim": {
       const invocation = await claim(services, lease, request);
-      return invocation
-        ? { version: 1, type: "claimed", invocation, lease_seconds: services.config.fleet.lease_seconds }
-        : OK;
+      if (invocation) {
+        return { version: 1, type: "claimed", invocation, lease_seconds: services.config.fleet.lease_seconds };
+      }
+      if ((await markSeen(services.db, runner, request)).drained) {
+        // It took an announcement that another runner needs. The late reply keeps it from taking that one again.
+        await announceQueued(services);
+        await sleep(DRAINED_REST_MS, undefined, { signal: services.stopping });
+      }
+      return OK;
     }
     case "heartbeat":
       await renew(services, lease);

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { vouchForCalls } from "../gateway/concurrency.js";
 import type { Services } from "../services.js";
+import { releaseHeld } from "./holds.js";
 import { takeBack } from "./leases.js";
 
 const SWEEP_MS = 2000;
@@ -8,11 +9,11 @@ const BATCH = 200;
 
 /** Announces queued work again and takes back expired leases. Any number of replicas may run it. */
 export async function sweepUntilStopped(services: Services): Promise<void> {
-  const { db, bus, config, stopping, log } = services;
+  const { db, config, stopping, log } = services;
   // Runners cannot renew while we are down or cut off from the database, so they get a whole lease to catch up.
-  const leaseMs = config.fleet.lease_seconds * 1000;
-  let graceUntil = Date.now() + leaseMs;
+  let graceUntil = Date.now() + config.fleet.lease_seconds * 1000;
   while (!stopping.aborted) {
+    const leaseMs = config.fleet.lease_seconds * 1000;
     try {
       await vouchForCalls(services);
       if (Date.now() >= graceUntil) {
@@ -20,13 +21,8 @@ export async function sweepUntilStopped(services: Services): Promise<void> {
           SELECT id, task_id AS "taskId" FROM invocation WHERE state = 'leased' AND lease_expires_at < now() LIMIT ${BATCH}`;
         await takeBack(services, expired, { type: "lost", reason: "its runner stopped answering" });
       }
-      const queued = await db.invocation.findMany({
-        where: { state: "queued", task: { OR: [{ notBefore: null }, { notBefore: { lte: new Date() } }] } },
-        select: { id: true },
-        orderBy: { queuedAt: "asc" },
-        take: BATCH,
-      });
-      for (const { id } of queued) await bus.announce(id);
+      await releaseHeld(services);
+      await announceQueued(services);
       services.reviewDesk.wake();
     } catch (error) {
       graceUntil = Date.now() + leaseMs;
@@ -37,4 +33,14 @@ export async function sweepUntilStopped(services: Services): Promise<void> {
     // The same goes for a laptop that slept.
     if (Date.now() > due + leaseMs / 2) graceUntil = Date.now() + leaseMs;
   }
+}
+
+export async function announceQueued({ db, bus }: Services): Promise<void> {
+  const queued = await db.invocation.findMany({
+    where: { state: "queued", task: { OR: [{ notBefore: null }, { notBefore: { lte: new Date() } }] } },
+    select: { id: true },
+    orderBy: { queuedAt: "asc" },
+    take: BATCH,
+  });
+  for (const { id } of queued) await bus.announce(id);
 }

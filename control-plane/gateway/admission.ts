@@ -2,16 +2,19 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Task } from "../../proto/task.js";
 import { count } from "../../proto/text.js";
 import { NO_TOKENS, type CallOutcome, type Tokens } from "../../proto/usage.js";
+import { revisionSql } from "../admin/revisions.js";
 import { capsOver, type Cap } from "../budgets/caps.js";
 import { fitOf, newWarnings } from "../budgets/check.js";
 import { lockCaps, useOf } from "../budgets/spend.js";
+import { followBudgets } from "../budgets/stored.js";
+import type { Tx } from "../prisma/database.js";
 import { hasWayOn } from "../routing/ladder.js";
 import { exposureOf } from "../routing/privacy.js";
 import type { Services } from "../services.js";
 import type { TaskTransaction } from "../tasks/transaction.js";
 import { reserve, settle, type Call, type Target } from "./calls.js";
 import { callsInFlight } from "./concurrency.js";
-import { activePauses, describePause } from "./pauses.js";
+import { describePause, pausesSql, readPauses, type ActivePause } from "./pauses.js";
 import { mostCostOf, unpriced } from "./prices.js";
 
 // Every call, a worker's or a reviewer's, passes here before it is sent: privacy, pauses, concurrency and budgets.
@@ -27,6 +30,15 @@ export interface Intent extends Target {
   most: Tokens;
   /** Why it may not be sent at all. */
   forbidden?: string;
+  /** It is the server's own call, which can be put off for as long as an admin pauses its provider. */
+  deferrable?: boolean;
+}
+
+/** Thrown for a deferrable call. Nothing is on record of it. */
+export class Deferred extends Error {
+  constructor(readonly pause: ActivePause) {
+    super(describePause(pause));
+  }
 }
 
 export interface Refusal {
@@ -62,10 +74,11 @@ export async function admit<I extends Intent>(
   for (let poll = POLL_MS.first; ; poll = Math.min(poll * 2, POLL_MS.longest)) {
     const waited = Date.now() - started;
     const admission = await fence(async (change, invocation) => {
+      const pauses = await catchUp(services, change.tx);
       const caps = await capsOver(change.tx, services.config, change.task);
       const intent = (known ??= intend(change.task, { invocation, capped: caps.length > 0 }));
       const now = new Date();
-      const obstacle = await findObstacle(services, change, intent, { caps, now, waited });
+      const obstacle = await findObstacle(services, change, intent, { caps, pauses, now, waited });
       if (typeof obstacle === "string") {
         if (waited >= QUIET_MS) await change.dispatch({ type: "delayed", reason: `Waiting: ${obstacle}.` });
         return undefined;
@@ -81,12 +94,20 @@ export async function admit<I extends Intent>(
   }
 }
 
+/** Returns the pauses. The same query says whether the stored budgets have changed, so they cost a call nothing. */
+async function catchUp({ config }: Services, tx: Tx): Promise<ActivePause[]> {
+  const [row] = await tx.$queryRaw<{ pauses: unknown; budgets: number }[]>`
+    SELECT ${pausesSql()} AS pauses, ${revisionSql("budgets")} AS budgets`;
+  await followBudgets(config, tx, row?.budgets ?? 0);
+  return readPauses(row?.pauses);
+}
+
 /** Text is a reason to wait. */
 async function findObstacle(
   { config, configPath, log }: Services,
   change: TaskTransaction,
-  { provider, model, most, forbidden }: Intent,
-  { caps, now, waited }: { caps: Cap[]; now: Date; waited: number },
+  { provider, model, most, forbidden, deferrable }: Intent,
+  { caps, pauses, now, waited }: { caps: Cap[]; pauses: ActivePause[]; now: Date; waited: number },
 ): Promise<Refusal | string | undefined> {
   const { tx, task } = change;
   if (forbidden !== undefined) return { outcome: "refused", error: forbidden, final: false };
@@ -96,10 +117,15 @@ async function findObstacle(
     return { outcome: "refused", error, final: true };
   }
 
-  const [paused] = await activePauses(tx, provider.name);
+  const paused = pauses.find((pause) => pause.provider === provider.name);
   if (paused) {
-    const patience = !task.reviewing && hasWayOn(task) ? PATIENCE_MS.withAnotherRoute : PATIENCE_MS.alone;
-    if (Date.parse(paused.until) - now.getTime() <= patience) return describePause(paused);
+    const movable = !task.reviewing && hasWayOn(task);
+    if (paused.held_by === undefined) {
+      const patience = movable ? PATIENCE_MS.withAnotherRoute : PATIENCE_MS.alone;
+      if (Date.parse(paused.until) - now.getTime() <= patience) return describePause(paused);
+    } else if (deferrable && !(movable && task.invocation) && task.purpose !== "canary") {
+      throw new Deferred(paused);
+    }
     return { outcome: "refused", httpStatus: 429, error: describePause(paused), final: true };
   }
   if (provider.concurrency !== undefined && (await callsInFlight(tx, provider.name)) >= provider.concurrency) {

@@ -8,8 +8,9 @@ import { NO_TOKENS } from "../../proto/usage.js";
 import type { Services } from "../services.js";
 import { awaitedCall } from "../tasks/move.js";
 import { changeTask } from "../tasks/transaction.js";
-import { admit, type Fence } from "./admission.js";
+import { admit, Deferred, type Fence, type Intent } from "./admission.js";
 import { isReplayed, settle, type Call, type Settlement } from "./calls.js";
+import { defer } from "./deferral.js";
 import { exchange, tokensOfError, type Exchange } from "./exchange.js";
 import { subjectOf, faultOf, type Asked, type Fault } from "./faults.js";
 import { limitOf } from "./limits.js";
@@ -144,7 +145,11 @@ async function admitQuestion(
     if (!done) throw new Failure("cancelled", "The task no longer waits for this call.");
     return done.value;
   };
-  const { call, refusal } = await admit(services, fence, () => ({ invocation, provider, model, effort, most }), signal);
+  const intend = (): Intent => ({ invocation, provider, model, effort, most, deferrable: true });
+  const { call, refusal } = await admit(services, fence, intend, signal).catch((error: unknown) => {
+    if (error instanceof Deferred) return defer(services, fence, error.pause, signal);
+    throw error;
+  });
   if (!refusal) return call;
   const subject = inquiry.prose ? "The call" : "The review";
   throw refusal.outcome === "over_budget"

@@ -1,9 +1,11 @@
-import type { Pause } from "../../proto/routing.js";
+import * as z from "zod";
+import { Pause } from "../../proto/routing.js";
 import { clip, plain } from "../../proto/text.js";
 import type { Tx } from "../prisma/database.js";
+import { Prisma } from "../prisma/generated/client.js";
 import type { TaskTransaction } from "../tasks/transaction.js";
 
-// A provider that limits one call is paused for the whole fleet.
+// A provider that limits one call, or that an admin holds, is paused for the whole fleet.
 
 const LONGEST_PAUSE_SECONDS = 24 * 3600;
 /** Where a provider names no reset time, a pause doubles from one second up to this. */
@@ -16,12 +18,40 @@ export interface Limit {
   spent: boolean;
 }
 
-export async function activePauses(tx: Tx, provider?: string): Promise<Pause[]> {
-  const rows = await tx.providerPause.findMany({
-    where: { provider, until: { gt: new Date() } },
-    orderBy: { provider: "asc" },
-  });
-  return rows.map((row) => ({ provider: row.provider, until: row.until.toISOString(), reason: row.reason }));
+/** Released clients need every pause to have an end, so this stands for none. */
+export const NO_END = "9999-12-31T00:00:00.000Z";
+
+/** `held_by` names the admin, for a pause that no rate limit caused. */
+export type ActivePause = Pause & { held_by?: string };
+
+/** The last to end of each provider's pauses, as one JSON value for `readPauses`. */
+export function pausesSql(): Prisma.Sql {
+  return Prisma.sql`(
+    SELECT json_agg(last) FROM (
+      SELECT DISTINCT ON (provider) provider, (extract(epoch FROM until) * 1000)::bigint AS until, reason, held_by
+      FROM (SELECT provider, until, reason, NULL AS held_by FROM provider_pause UNION ALL
+            SELECT provider, coalesce(until, ${NO_END}::timestamptz), reason, held_by FROM provider_hold) AS pauses
+      WHERE until > ${new Date().toISOString()}::timestamptz ORDER BY provider, pauses.until DESC) AS last)`;
+}
+
+const Rows = z.array(Pause.extend({ until: z.number(), held_by: z.string().nullable() })).nullish();
+
+export function readPauses(json: unknown): ActivePause[] {
+  return (Rows.parse(json) ?? []).map(({ until, held_by, ...rest }) => ({
+    ...rest,
+    until: new Date(until).toISOString(),
+    ...(held_by !== null && { held_by }),
+  }));
+}
+
+export async function activePauses(tx: Tx, provider?: string): Promise<ActivePause[]> {
+  const [row] = await tx.$queryRaw<{ pauses: unknown }[]>`SELECT ${pausesSql()} AS pauses`;
+  return readPauses(row?.pauses).filter((each) => provider === undefined || each.provider === provider);
+}
+
+/** To stand inside a sentence. */
+export function asReason(said: string): string {
+  return clip(plain(said).replace(/\s+/g, " ").replace(/\.$/, ""), 300);
 }
 
 export async function pause(change: TaskTransaction, provider: string, limit: Limit, said: string): Promise<void> {
@@ -33,7 +63,7 @@ export async function pause(change: TaskTransaction, provider: string, limit: Li
   const guess = limit.spent ? LONGEST_GUESS_SECONDS : Math.min(2 ** strikes, LONGEST_GUESS_SECONDS);
   const seconds = Math.min(Math.max(limit.seconds ?? guess, 0.1), LONGEST_PAUSE_SECONDS);
   const until = new Date(now + seconds * 1000).toISOString();
-  const reason = clip(plain(said).replace(/\s+/g, " ").replace(/\.$/, ""), 300);
+  const reason = asReason(said);
   await change.tx.$executeRaw`
     INSERT INTO provider_pause (provider, until, reason, strikes) VALUES (${provider}, ${until}::timestamptz, ${reason}, ${strikes})
     ON CONFLICT (provider) DO UPDATE SET until = excluded.until, reason = excluded.reason, strikes = excluded.strikes
@@ -41,6 +71,15 @@ export async function pause(change: TaskTransaction, provider: string, limit: Li
   change.record("provider_paused", { provider, until });
 }
 
-export function describePause({ provider, until, reason }: Pause): string {
-  return `the provider "${provider}" is paused until ${until.replace(/\.\d+Z$/, "Z")}, after a rate limit (${reason})`;
+export function describePause({ provider, until, reason, held_by }: ActivePause): string {
+  const end = until === NO_END ? "an admin resumes it" : until.replace(/\.\d+Z$/, "Z");
+  const why = reason && ` (${reason})`;
+  return held_by === undefined
+    ? `the provider "${provider}" is paused until ${end}, after a rate limit${why}`
+    : `the provider "${provider}" is paused by ${held_by}${why} until ${end}`;
+}
+
+/** As a sentence. */
+export function statePause(pause: ActivePause): string {
+  return `${describePause(pause).replace(/^t/, "T")}.`;
 }

@@ -2,7 +2,7 @@ import type { Bus } from "../../proto/bus/bus.js";
 import type { ServerConfig } from "../../proto/config.js";
 import { Topic, type Check } from "../../proto/health.js";
 import { messageOf } from "../../proto/status.js";
-import { activePauses, describePause } from "../gateway/pauses.js";
+import { activePauses, statePause } from "../gateway/pauses.js";
 import type { Settings } from "../routing/fitness.js";
 import type { Services } from "../services.js";
 import { checkKeys } from "./keys.js";
@@ -21,8 +21,8 @@ export async function checkServer(services: Services): Promise<Check[]> {
     carrier.state === "ok" ? await checkRunners(services) : [new Topic("engine").skipped("It needs the bus.")];
   const pauses = (await activePauses(db)).map((pause) =>
     new Topic("pause", pause.provider).warning(
-      `${describePause(pause).replace(/^t/, "T")}.`,
-      `wait, or countersign admin resume ${pause.provider}`,
+      statePause(pause),
+      `${pause.held_by ? "" : "wait, or "}countersign admin resume ${pause.provider}`,
     ),
   );
   const routes = checkRoutes(services, await readSeen(services));

@@ -1,15 +1,10 @@
-import * as z from "zod";
-import { DryRun, PauseList, SubmitRequest } from "../../proto/api.js";
-import { Name } from "../../proto/fields.js";
+import { DryRun, SubmitRequest } from "../../proto/api.js";
 import type { Task } from "../../proto/task.js";
 import { count, sections } from "../../proto/text.js";
 import { isLed } from "../../proto/tree.js";
 import { readAttachments } from "../answers/attachments.js";
 import type { Principal } from "../auth/principal.js";
-import { actorOf } from "../auth/principal.js";
-import { HttpFailure } from "../errors.js";
 import { activePauses, describePause } from "../gateway/pauses.js";
-import { appendToLedger } from "../ledger/ledger.js";
 import type { Api, Services } from "../services.js";
 import { begin, unstarted } from "../tasks/lifecycle.js";
 import { writePacket } from "../tasks/packet.js";
@@ -21,8 +16,6 @@ import { estimate } from "./estimate.js";
 import { aroundPauses } from "./ladder.js";
 
 export function routingRoutes(api: Api, services: Services): void {
-  const { db } = services;
-  const response = { 200: PauseList };
   api.post(
     "/v1/dry-run",
     {
@@ -34,35 +27,6 @@ export function routingRoutes(api: Api, services: Services): void {
       },
     },
     ({ principal, body }) => dryRun(services, principal, body),
-  );
-  api.get(
-    "/v1/pauses",
-    {
-      config: { access: { role: "viewer", of: "some" } },
-      schema: { summary: "The providers that are paused after a rate limit", response },
-    },
-    async () => ({ pauses: await activePauses(db) }),
-  );
-  api.post(
-    "/v1/providers/:name/resume",
-    {
-      config: { access: "admin" },
-      schema: { summary: "End a provider's pause now", params: z.object({ name: Name }), response },
-    },
-    async ({ params: { name }, principal }) => {
-      if (!Object.hasOwn(services.config.providers, name)) {
-        throw new HttpFailure(404, `"${name}" is not under providers in ${services.configPath}.`);
-      }
-      // Whatever must still wait is held back again when it is claimed.
-      await db.$transaction(async (tx) => {
-        await tx.task.updateMany({ where: { state: "queued", notBefore: { not: null } }, data: { notBefore: null } });
-        await tx.providerPause.deleteMany({ where: { provider: name } });
-        await appendToLedger(tx, null, [
-          { type: "provider_resumed", data: { provider: name, by: actorOf(principal) } },
-        ]);
-      });
-      return { pauses: await activePauses(db) };
-    },
   );
 }
 

@@ -3,10 +3,23 @@ import { InvocationResult, LogBatch } from "../invocation.js";
 
 const Id = z.string().regex(/^[\w-]{1,100}$/);
 
+/** How often a runner repeats its `hello`. */
+export const CHECK_IN_SECONDS = 10;
+
+const Label = z
+  .string()
+  .regex(/^[ -~]{1,255}$/)
+  .optional()
+  .catch(undefined);
+
+/** An earlier release's runner does not send it, and its server ignores it. */
+export const RunnerAbout = z.object({ host: Label, release: Label, slots: z.int().min(1).max(65_536) });
+export type RunnerAbout = z.infer<typeof RunnerAbout>;
+
 /** A runner's requests. Each is safe to send twice. */
 export const RunnerRequest = z.discriminatedUnion("type", [
-  /** The runner has just started, so whatever an earlier `boot` of it held is lost. */
-  z.object({ type: z.literal("hello"), instance: Id, boot: Id }),
+  /** The runner is there, so whatever an earlier `boot` of it held is lost. */
+  z.object({ type: z.literal("hello"), instance: Id, boot: Id, about: RunnerAbout.optional() }),
   /** The runner is stopping in good order, and hands back all that it holds. */
   z.object({ type: z.literal("goodbye"), instance: Id, boot: Id }),
   /** The runner picks the lease's id, so that a repeated claim returns the same invocation. */
@@ -37,5 +50,9 @@ export const WorkNotice = z.object({ version: z.literal(1), invocation: z.string
 export type WorkNotice = z.infer<typeof WorkNotice>;
 
 /** Hints to look at the database sooner. Losing one costs only time. */
-export const Signal = z.object({ version: z.literal(1), type: z.enum(["task_changed", "revoked"]), id: z.string() });
+export const Signal = z.object({
+  version: z.literal(1),
+  type: z.enum(["task_changed", "revoked", "revised"]),
+  id: z.string(),
+});
 export type Signal = z.infer<typeof Signal>;
