@@ -3,7 +3,7 @@ import { defineConfig } from "eslint/config";
 import globals from "globals";
 import tseslint from "typescript-eslint";
 
-const FOLDERS = ["proto", "git", "control-plane", "runner", "worker-image", "cli"];
+const FOLDERS = ["proto", "git", "control-plane", "runner", "worker-image", "cli", "console"];
 const MAY_IMPORT = {
   proto: [],
   git: ["proto"],
@@ -11,6 +11,7 @@ const MAY_IMPORT = {
   runner: ["proto", "git"],
   "worker-image": ["proto"],
   cli: ["proto", "git"],
+  console: ["proto"],
 };
 /** The only commands that run on a server. Nothing may import them but lazily. */
 const SERVER_COMMANDS = ["cli/commands/serve.ts", "cli/commands/runner.ts", "cli/health/offline.ts"];
@@ -45,7 +46,7 @@ export default defineConfig(
   { languageOptions: { globals: globals.node }, rules: { curly: ["error", "multi-line"] } },
   { files: ["test/**/*.ts"], extends: [tseslint.configs.recommended] },
   {
-    files: FOLDERS.map((folder) => `${folder}/**/*.ts`),
+    files: FOLDERS.map((folder) => `${folder}/**/*.{ts,tsx}`),
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
@@ -53,6 +54,12 @@ export default defineConfig(
       "@typescript-eslint/no-unused-vars": ["error", { ignoreUsingDeclarations: true }],
     },
   },
-  FOLDERS.map((folder) => ({ files: [`${folder}/**/*.ts`], rules: importRules(folder, MAY_IMPORT[folder]) })),
+  FOLDERS.map((folder) => ({ files: [`${folder}/**/*.{ts,tsx}`], rules: importRules(folder, MAY_IMPORT[folder]) })),
+  {
+    files: ["console/**/*.{ts,tsx}"],
+    // An event's handler reads best as one expression.
+    rules: { "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }] },
+  },
+  { files: ["test/bench/console.mjs"], languageOptions: { globals: globals.browser } },
   { files: SERVER_COMMANDS, rules: importRules("cli", [...MAY_IMPORT.cli, "control-plane", "runner"]) },
 );

@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 
 process.chdir(join(import.meta.dirname, ".."));
 /** Also tells a command that the running server is of another build. */
@@ -13,9 +13,9 @@ const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
 const BUNDLED = ["zod", "commander", "shlex", "eventsource-parser", "fastify-type-provider-zod"];
 
 function sourceDigest() {
-  const sources = readJson("tsconfig.json")
-    .include.flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
-    .filter((path) => /\.(ts|prisma)$/.test(path) && !path.includes("generated"));
+  const sources = [...readJson("tsconfig.json").include, "console"]
+    .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
+    .filter((path) => /\.(tsx?|prisma|css|html|svg)$/.test(path) && !path.includes("generated"));
   const hash = createHash("sha256");
   for (const path of ["scripts/build.mjs", "package-lock.json", ...sources.sort()]) {
     hash.update(path).update(readFileSync(path));
@@ -32,6 +32,34 @@ function generatePrismaClient() {
     stdio: "pipe",
     encoding: "utf8",
   });
+}
+
+/** Returns the files that went into it. */
+async function bundleConsole(build) {
+  const page = readFileSync("console/index.html", "utf8");
+  const SOURCE = /(?<=")console\/[^"]+/g;
+  // A browser can share a module of proto/ as long as it uses nothing there that needs Node.
+  const dropNode = (plugin) => plugin.onResolve({ filter: /^node:/ }, () => ({ external: true, sideEffects: false }));
+  const { metafile } = await build({
+    entryPoints: page.match(SOURCE),
+    outdir: "dist/console/assets",
+    entryNames: "[name]-[hash]",
+    loader: { ".svg": "copy" },
+    format: "esm",
+    target: ["chrome123", "firefox124", "safari17.5"],
+    bundle: true,
+    splitting: true,
+    minify: true,
+    metafile: true,
+    logLevel: "warning",
+    plugins: [{ name: "drop-node", setup: dropNode }],
+  });
+  const outputs = Object.entries(metafile.outputs);
+  const needed = outputs.flatMap(([, { imports }]) => imports).find(({ external }) => external);
+  if (needed) throw new Error(`The console needs ${needed.path}, which a browser lacks.`);
+  const urlOf = (source) => `/${relative("dist/console", outputs.find(([, { entryPoint, inputs }]) => entryPoint === source || source in inputs)[0])}`;
+  writeFileSync("dist/console/index.html", page.replace(SOURCE, urlOf));
+  return Object.keys(metafile.inputs);
 }
 
 async function bundle() {
@@ -53,8 +81,9 @@ async function bundle() {
       js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
     },
   });
+  const inputs = [...Object.keys(metafile.inputs), ...(await bundleConsole(build))];
   const packages = new Set(
-    Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
+    inputs.flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
   );
   const licences = [...packages].map((folder) => {
     const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
