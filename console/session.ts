@@ -52,7 +52,8 @@ export function useSessions(): Sessions {
   function start(): void {
     const ticket = takeTicket();
     if (ticket === null) load();
-    else signIn(ticket).catch((thrown: unknown) => load(isUnknown(thrown) ? new Error(TICKET_REFUSED) : asError(thrown)));
+    else
+      signIn(ticket).catch((thrown: unknown) => load(isUnknown(thrown) ? new Error(TICKET_REFUSED) : asError(thrown)));
   }
 
   useEffect(() => {

@@ -48,7 +48,9 @@ export function Shell({ signOut, children }: Props): VNode {
           {SECTIONS.map(({ path, name, icon }) => (
             <a href={path} aria-current={`/${location.path.split("/")[1] ?? ""}` === path ? "page" : undefined}>
               <Icon name={icon} /> {name}
-              {path === "/" && waiting > 0 && <span class="count">{`${String(waiting)}${inbox.data?.next ? "+" : ""}`}</span>}
+              {path === "/" && waiting > 0 && (
+                <span class="count">{`${String(waiting)}${inbox.data?.next ? "+" : ""}`}</span>
+              )}
             </a>
           ))}
         </nav>

@@ -38,8 +38,9 @@ function generatePrismaClient() {
 async function bundleConsole(build) {
   const page = readFileSync("console/index.html", "utf8");
   const SOURCE = /(?<=")console\/[^"]+/g;
-  // A browser can share a module of proto/ as long as it uses nothing there that needs Node.
-  const dropNode = (plugin) => plugin.onResolve({ filter: /^node:/ }, () => ({ external: true, sideEffects: false }));
+  // A browser can share a module of proto/ as long as it uses nothing there that needs Node or a schema.
+  const dropNode = (plugin) =>
+    plugin.onResolve({ filter: /^(node:|zod$)/ }, () => ({ external: true, sideEffects: false }));
   const { metafile } = await build({
     entryPoints: page.match(SOURCE),
     outdir: "dist/console/assets",
@@ -56,8 +57,9 @@ async function bundleConsole(build) {
   });
   const outputs = Object.entries(metafile.outputs);
   const needed = outputs.flatMap(([, { imports }]) => imports).find(({ external }) => external);
-  if (needed) throw new Error(`The console needs ${needed.path}, which a browser lacks.`);
-  const urlOf = (source) => `/${relative("dist/console", outputs.find(([, { entryPoint, inputs }]) => entryPoint === source || source in inputs)[0])}`;
+  if (needed) throw new Error(`The console must not need ${needed.path}. Take only types from that module of proto/.`);
+  const urlOf = (source) =>
+    `/${relative("dist/console", outputs.find(([, { entryPoint, inputs }]) => entryPoint === source || source in inputs)[0])}`;
   writeFileSync("dist/console/index.html", page.replace(SOURCE, urlOf));
   return Object.keys(metafile.inputs);
 }
@@ -82,9 +84,7 @@ async function bundle() {
     },
   });
   const inputs = [...Object.keys(metafile.inputs), ...(await bundleConsole(build))];
-  const packages = new Set(
-    inputs.flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
-  );
+  const packages = new Set(inputs.flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
   const licences = [...packages].map((folder) => {
     const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
     const { name, license } = readJson(join(folder, "package.json"));

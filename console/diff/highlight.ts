@@ -63,9 +63,18 @@ function markWords(run: Line[], tokens: Map<Line, Token[]>): void {
     const after = added[index];
     const parts = after && diffWordsWithSpace(before.text, after.text, { maxEditLength: MOST_EDITS });
     if (!after || !parts) continue;
-    for (const [line, other] of [[before, "added"], [after, "removed"]] as const) {
+    for (const [line, other] of [
+      [before, "added"],
+      [after, "removed"],
+    ] as const) {
       const own = parts.filter((part) => !part[other]);
-      tokens.set(line, overlay(tokens.get(line) ?? [], own.map((part) => [part.value, part.added || part.removed ? " changed" : ""])));
+      tokens.set(
+        line,
+        overlay(
+          tokens.get(line) ?? [],
+          own.map((part) => [part.value, part.added || part.removed ? " changed" : ""]),
+        ),
+      );
     }
   }
 }
@@ -74,7 +83,7 @@ function markWords(run: Line[], tokens: Map<Line, Token[]>): void {
 function overlay(tokens: Token[], marks: Token[]): Token[] {
   const pieces: Token[] = [];
   for (const [whole, classes] of tokens) {
-    for (let text = whole; text; ) {
+    for (let text = whole; text;) {
       const [marked, mark] = marks.shift() ?? [text, ""];
       pieces.push([text.slice(0, marked.length), classes + mark]);
       if (marked.length > text.length) marks.unshift([marked.slice(text.length), mark]);

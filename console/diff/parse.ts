@@ -70,7 +70,9 @@ function linesOf({ oldStart, newStart, oldLines, newLines, lines }: StructuredPa
       const text = line.slice(1).replace(/\r$/, "␍");
       if (line.startsWith("+")) return { kind: "added", text, after: after++ };
       if (line.startsWith("-")) return { kind: "removed", text, before: before++ };
-      return line.startsWith("\\") ? { kind: "remark", text: line } : { kind: "same", text, before: before++, after: after++ };
+      return line.startsWith("\\")
+        ? { kind: "remark", text: line }
+        : { kind: "same", text, before: before++, after: after++ };
     }),
   ];
 }

@@ -20,7 +20,8 @@ const ROWS_IN_HEAD = 5;
 
 export function Diff({ files, findings, comments }: { files: DiffFile[] } & Omit<Annotations, "highlight">): VNode {
   const highlight = useLoad("highlighter", () => import("./highlight.js")).data?.highlight;
-  const findingsIn = ({ path }: DiffFile): Annotations["findings"] => findings.filter(({ file }) => unquote(file) === path);
+  const findingsIn = ({ path }: DiffFile): Annotations["findings"] =>
+    findings.filter(({ file }) => unquote(file) === path);
   let rows = 0;
   return (
     <div class="diff">
@@ -49,8 +50,15 @@ export function Diff({ files, findings, comments }: { files: DiffFile[] } & Omit
         const room = EAGER_ROWS - rows;
         rows += file.lines.length + ROWS_IN_HEAD;
         return (
-          <Block key={index} id={`file-${String(index)}`} height={HEAD_PX + file.lines.length * LINE_PX} eager={room > 0}>
-            {() => <File file={file} room={room} findings={findingsIn(file)} comments={comments} highlight={highlight} />}
+          <Block
+            key={index}
+            id={`file-${String(index)}`}
+            height={HEAD_PX + file.lines.length * LINE_PX}
+            eager={room > 0}
+          >
+            {() => (
+              <File file={file} room={room} findings={findingsIn(file)} comments={comments} highlight={highlight} />
+            )}
           </Block>
         );
       })}
@@ -76,7 +84,9 @@ function File({ file, room, ...annotations }: { file: DiffFile; room: number } &
         <FindingNote {...finding} />
       ))}
       {open && lines.length === 0 && (
-        <p class="blank">{binary ? "No diff can show this content. An approval covers it unread." : "No line changed."}</p>
+        <p class="blank">
+          {binary ? "No diff can show this content. An approval covers it unread." : "No line changed."}
+        </p>
       )}
       {open && (
         <Windowed rows={lines} rowHeight={LINE_PX} eager={(start) => start < room}>

@@ -19,7 +19,9 @@ type Check = z.infer<typeof LedgerCheck>;
 export function Audit(): VNode {
   const filters = useFilters(["type", "actor", "task", "since", "until", "before"]);
   // One more than is shown tells whether there is another page.
-  const page = useGet<{ entries: LedgerEntry[] }>(withQuery("/ledger", { order: "newest", limit: PAGE + 1, ...filters }));
+  const page = useGet<{ entries: LedgerEntry[] }>(
+    withQuery("/ledger", { order: "newest", limit: PAGE + 1, ...filters }),
+  );
   const [check, setCheck] = useState<Check>();
   const { run, busy, error } = useAction();
   return (
@@ -28,7 +30,11 @@ export function Audit(): VNode {
       about="The ledger: all that happened and who did it. Each entry holds the hash of the one before."
       actions={
         page.data && (
-          <button class="button" disabled={busy} onClick={() => run(async () => setCheck(await get<Check>("/ledger/check")))}>
+          <button
+            class="button"
+            disabled={busy}
+            onClick={() => run(async () => setCheck(await get<Check>("/ledger/check")))}
+          >
             <Icon name="shield" /> Verify the chain
           </button>
         )

@@ -27,8 +27,8 @@ export function Device(): VNode {
           <Form onSubmit={(field) => run(() => confirm(field("code")))}>
             <Notice tone="warn" icon="alert" title={`This signs a terminal in as ${name}`}>
               <p>
-                It can then do all that you can. Type a code only if you ran <code>countersign login</code> yourself just
-                now, and never one that somebody sent you.
+                It can then do all that you can. Type a code only if you ran <code>countersign login</code> yourself
+                just now, and never one that somebody sent you.
               </p>
             </Notice>
             <Field label="The code in your terminal">

@@ -57,7 +57,11 @@ const JOBS: Column<Job & { runner?: string }>[] = [
     ),
     "wide",
   ],
-  ["State", ({ runner }) => (runner ? <Badge label={`On ${runner}`} tone="busy" /> : <Badge label="Queued" tone="plain" icon="clock" />)],
+  [
+    "State",
+    ({ runner }) =>
+      runner ? <Badge label={`On ${runner}`} tone="busy" /> : <Badge label="Queued" tone="plain" icon="clock" />,
+  ],
   ["Job", ({ kind, route }) => [kind, route].filter(Boolean).join(", ")],
   ["Repository", ({ repository }) => repository],
   ["Started by", ({ user }) => user],
@@ -112,7 +116,11 @@ function Overview({ runners, queue, providers }: State): VNode {
         of={[
           ["Runners online", number(online.length), `of ${number(runners.length)}`],
           ["Running", number(queue.running), `in ${count(slots, "slot")}`],
-          ["Queued", number(queue.queued), queue.queued > 0 && online.length === 0 ? "with no runner to take them" : "on the whole server"],
+          [
+            "Queued",
+            number(queue.queued),
+            queue.queued > 0 && online.length === 0 ? "with no runner to take them" : "on the whole server",
+          ],
           ["Providers ready", number(usable.length), `of ${number(providers.length)}`],
         ]}
       />

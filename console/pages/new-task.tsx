@@ -29,7 +29,10 @@ export function NewTask(): VNode {
     );
   }
   return (
-    <Page title="New task" about="A worker does it in a sandbox. Nothing lands until the gates pass and it is approved.">
+    <Page
+      title="New task"
+      about="A worker does it in a sandbox. Nothing lands until the gates pass and it is approved."
+    >
       <Await on={remotes}>
         {({ repositories }) => {
           const usable = repositories.filter(({ name }) => mayStartTasks(me, name));
@@ -135,7 +138,9 @@ function TaskForm({ repositories }: { repositories: RemoteView[] }): VNode {
             <input name="budget" type="number" min="0.01" step="0.01" placeholder="The server's" />
           </Field>
         </div>
-        <datalist id="routes">{providers.flatMap(({ routes }) => routes.map((route) => <option value={route} />))}</datalist>
+        <datalist id="routes">
+          {providers.flatMap(({ routes }) => routes.map((route) => <option value={route} />))}
+        </datalist>
       </details>
       <Problem error={error} />
       <div class="actions end">

@@ -10,7 +10,11 @@ export type Bar = [label: string, usd: number];
 export function drawBars(canvas: HTMLCanvasElement, bars: Bar[], sideways: boolean): () => void {
   const { color, borderTopColor, outlineColor, fontFamily } = getComputedStyle(canvas);
   Chart.defaults.font.family = fontFamily;
-  const names = { grid: { display: false }, border: { color: borderTopColor }, ticks: { color, maxRotation: 0, autoSkipPadding: sideways ? 0 : 24 } };
+  const names = {
+    grid: { display: false },
+    border: { color: borderTopColor },
+    ticks: { color, maxRotation: 0, autoSkipPadding: sideways ? 0 : 24 },
+  };
   const amounts = {
     beginAtZero: true,
     grid: { color: borderTopColor },
@@ -21,7 +25,14 @@ export function drawBars(canvas: HTMLCanvasElement, bars: Bar[], sideways: boole
     type: "bar",
     data: {
       labels: bars.map(([label]) => clip(visible(label), 22)),
-      datasets: [{ data: bars.map(([, value]) => value), backgroundColor: outlineColor, borderRadius: 3, maxBarThickness: sideways ? 18 : 32 }],
+      datasets: [
+        {
+          data: bars.map(([, value]) => value),
+          backgroundColor: outlineColor,
+          borderRadius: 3,
+          maxBarThickness: sideways ? 18 : 32,
+        },
+      ],
     },
     options: {
       indexAxis: sideways ? "y" : "x",

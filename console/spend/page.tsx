@@ -106,7 +106,8 @@ function Budgets(): VNode {
             <Table label="Budgets" rows={data.budgets} columns={BUDGETS} />
           ) : (
             <p class="blank">
-              No daily or monthly budget applies to you. They go under <code>budgets</code> in the server's configuration.
+              No daily or monthly budget applies to you. They go under <code>budgets</code> in the server's
+              configuration.
             </p>
           )
         }

@@ -30,7 +30,9 @@ export function Activity({ task }: { task: TaskDetail }): VNode {
           lines.length > 0 ? (
             <Lines task={task} lines={lines} />
           ) : (
-            <p class="blank">{active ? "Nothing yet. The agent's steps show here as it takes them." : "This task has no log."}</p>
+            <p class="blank">
+              {active ? "Nothing yet. The agent's steps show here as it takes them." : "This task has no log."}
+            </p>
           )
         }
       </Await>

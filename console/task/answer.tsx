@@ -54,13 +54,32 @@ function AnswerCard({ title, summary, data, claims, incomplete, problems }: Answ
   );
 }
 
-function ClaimRow({ number, text, severity, citations, sum, verified, note, ruling }: Claim & { number: number }): VNode {
+function ClaimRow({
+  number,
+  text,
+  severity,
+  citations,
+  sum,
+  verified,
+  note,
+  ruling,
+}: Claim & { number: number }): VNode {
   return (
     <li class="stack padded">
       <div class="actions">
         <strong>Claim {number}</strong>
-        {severity && <Badge label={words(severity)} tone={severity === "high" ? "bad" : severity === "medium" ? "warn" : "plain"} icon="alert" />}
-        <Badge label={verified ? "Citations checked" : "Not verified"} tone={verified ? "good" : "warn"} icon={verified ? undefined : "question"} />
+        {severity && (
+          <Badge
+            label={words(severity)}
+            tone={severity === "high" ? "bad" : severity === "medium" ? "warn" : "plain"}
+            icon="alert"
+          />
+        )}
+        <Badge
+          label={verified ? "Citations checked" : "Not verified"}
+          tone={verified ? "good" : "warn"}
+          icon={verified ? undefined : "question"}
+        />
       </div>
       <p class="prose">{text}</p>
       {note && <p class="muted prose">{note}</p>}
@@ -83,10 +102,18 @@ function ClaimRow({ number, text, severity, citations, sum, verified, note, ruli
 
 function CouncilRuling({ class: kind, rounds, verdict, found_by, verification, votes, settled }: Ruling): VNode {
   return (
-    <Notice tone="plain" icon="shield" title={`The council: ${words(kind ?? (rounds > 0 ? "disputed" : "not classed"))}`}>
+    <Notice
+      tone="plain"
+      icon="shield"
+      title={`The council: ${words(kind ?? (rounds > 0 ? "disputed" : "not classed"))}`}
+    >
       <p>
         Found by {found_by.join(", ")}.{" "}
-        {verification && <a href={taskPath(verification.task)}>{`Checked by ${verification.route}: ${words(verdict ?? "no verdict")}`}</a>}
+        {verification && (
+          <a
+            href={taskPath(verification.task)}
+          >{`Checked by ${verification.route}: ${words(verdict ?? "no verdict")}`}</a>
+        )}
       </p>
       <Bullets of={votes.map((vote) => `${vote.route}: ${words(vote.class)}. ${vote.reason}`)} />
       {settled && <p class="prose">{`Settled by ${settled.by.name}: ${settled.words}`}</p>}

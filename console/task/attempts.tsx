@@ -43,11 +43,18 @@ export function Attempts({ task }: { task: TaskDetail }): VNode {
           key={id}
           title={describeInvocation(task, invocation)}
           about={about.filter(Boolean).join(" · ")}
-          actions={<>{deltas.includes(id) && read(id)}<Badge {...standingOf(invocation)} /></>}
+          actions={
+            <>
+              {deltas.includes(id) && read(id)}
+              <Badge {...standingOf(invocation)} />
+            </>
+          }
         >
           <div class="rows">
             {result?.message && <p class="padded prose">{result.message}</p>}
-            {result?.gates.map((gate) => <GateCheck {...gate} />)}
+            {result?.gates.map((gate) => (
+              <GateCheck {...gate} />
+            ))}
           </div>
         </Card>
       );

@@ -38,12 +38,22 @@ export function GateCheck(gate: GateRecord): VNode {
   return (
     <Check
       tone={passed ? "good" : "bad"}
-      name={<>{hidden ? "Hidden gate" : "Gate"} <code>{command}</code></>}
+      name={
+        <>
+          {hidden ? "Hidden gate" : "Gate"} <code>{command}</code>
+        </>
+      }
       outcome={`${words(outcome)}${code} in ${duration(duration_ms)}`}
       open={!passed}
     >
       {detail && <p class="prose">{detail}</p>}
-      {on_snapshot && <p>{on_snapshot === "passed" ? "It passes on the untouched snapshot." : "It is red on the untouched snapshot too."}</p>}
+      {on_snapshot && (
+        <p>
+          {on_snapshot === "passed"
+            ? "It passes on the untouched snapshot."
+            : "It is red on the untouched snapshot too."}
+        </p>
+      )}
       <Output text={`${cwd === "." ? "" : `${cwd} `}$ ${String(command)}\n${output}`} />
     </Check>
   );
@@ -73,7 +83,9 @@ export function Checks({ task }: { task: TaskView }): VNode | null {
   if (!audited && reviews.length === 0) return null;
   const refused = findings.some(({ severity }) => severity === "refuse");
   const latest = reviews.at(-1);
-  const verdicts = reviews.filter((each) => each === reviews.findLast(({ checkpoint }) => checkpoint === each.checkpoint));
+  const verdicts = reviews.filter(
+    (each) => each === reviews.findLast(({ checkpoint }) => checkpoint === each.checkpoint),
+  );
   return (
     <div class="card rows">
       {audited && (
@@ -85,14 +97,20 @@ export function Checks({ task }: { task: TaskView }): VNode | null {
           open={findings.length > 0}
         >
           {findings.length === 0 && <p>Every path is in scope, and nothing looks like gaming the gates.</p>}
-          <Bullets of={findings.map(({ file, line, reason }) => `${file}${line === null ? "" : `:${String(line)}`} ${reason}`)} />
+          <Bullets
+            of={findings.map(({ file, line, reason }) => `${file}${line === null ? "" : `:${String(line)}`} ${reason}`)}
+          />
         </Check>
       )}
       {gates.map((gate) => (
         <GateCheck {...gate} />
       ))}
       {verdicts.map((review) => (
-        <Verdict key={review.id} review={review} open={review === latest && (review.checkpoint === "final" || review.decision !== "approve")} />
+        <Verdict
+          key={review.id}
+          review={review}
+          open={review === latest && (review.checkpoint === "final" || review.decision !== "approve")}
+        />
       ))}
       {worker_summary && (
         <Check tone="plain" icon="comment" name="The worker says" outcome={worker_summary}>

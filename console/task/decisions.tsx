@@ -37,10 +37,26 @@ export function Actions({ task, decide }: Deciding): VNode {
     <div class="actions">
       {mayCancel(task) && button("cancel", "Cancel task")}
       {mayRerun(task) && button("rerun", "Run failed subtasks again")}
-      {mayRevise(task) && task.question === null && !(task.answers ? task.answer : task.delta) && button("revise", "Revise")}
-      {mayPush(task) && button("push", <><Icon name="pull" /> {task.push?.pull_request ? "Update the pull request" : "Open a pull request"}</>, "primary")}
+      {mayRevise(task) &&
+        task.question === null &&
+        !(task.answers ? task.answer : task.delta) &&
+        button("revise", "Revise")}
+      {mayPush(task) &&
+        button(
+          "push",
+          <>
+            <Icon name="pull" /> {task.push?.pull_request ? "Update the pull request" : "Open a pull request"}
+          </>,
+          "primary",
+        )}
       {dialog === "cancel" && (
-        <Confirm title="Cancel this task?" verb="Stop it for good" tone="danger" close={asking.close} send={() => decide("cancel")}>
+        <Confirm
+          title="Cancel this task?"
+          verb="Stop it for good"
+          tone="danger"
+          close={asking.close}
+          send={() => decide("cancel")}
+        >
           <p>It cannot be revised or approved after that, and its subtasks stop too. Its work and logs are kept.</p>
         </Confirm>
       )}
@@ -89,7 +105,10 @@ export function Revise({ task, decide, close, comments }: Asking & { comments: C
   const send = (field: Fields): Promise<void> => decide("revise", { message: revisionOf(field("message"), comments) });
   return (
     <Confirm title={task.answers ? "Follow up" : "Request changes"} verb="Send to the worker" close={close} send={send}>
-      <Field label={task.answers ? "What else do you want to know?" : "What should change?"} hint={comments.length > 0 ? "Optional" : undefined}>
+      <Field
+        label={task.answers ? "What else do you want to know?" : "What should change?"}
+        hint={comments.length > 0 ? "Optional" : undefined}
+      >
         <textarea name="message" rows={4} required={comments.length === 0} autofocus />
       </Field>
       <Bullets of={comments.map((comment) => `${placeOf(comment)}: ${comment.text}`)} />
@@ -108,12 +127,19 @@ function Push({ task, decide, close }: Asking): VNode {
       pull_request: field("as") === "branch" ? undefined : { base: field("base"), draft: field("as") === "draft" },
     });
   return (
-    <Confirm title="Open a pull request" verb="Push" close={close} send={remotes.data?.repositories.length ? send : undefined}>
+    <Confirm
+      title="Open a pull request"
+      verb="Push"
+      close={close}
+      send={remotes.data?.repositories.length ? send : undefined}
+    >
       <Await on={remotes}>
         {({ repositories }) =>
           repositories.length === 0 ? (
             <>
-              <p>The server pushes only to registered repositories, and you have a role on none. An admin can add one:</p>
+              <p>
+                The server pushes only to registered repositories, and you have a role on none. An admin can add one:
+              </p>
               <Command text="countersign repo add URL" />
             </>
           ) : (
@@ -123,9 +149,11 @@ function Push({ task, decide, close }: Asking): VNode {
                 <Field label="Repository">
                   <select name="repository" required>
                     {!repositories.some(({ name }) => name === own) && <option value="">Choose one</option>}
-                    {repositories.toSorted((a, b) => Number(b.name === own) - Number(a.name === own)).map(({ name }) => (
-                      <option>{name}</option>
-                    ))}
+                    {repositories
+                      .toSorted((a, b) => Number(b.name === own) - Number(a.name === own))
+                      .map(({ name }) => (
+                        <option>{name}</option>
+                      ))}
                   </select>
                 </Field>
                 <Field label="Push as">

@@ -1,6 +1,5 @@
 import type { VNode } from "preact";
 import type { TaskDetail } from "../../proto/api.js";
-import { distinct } from "../../proto/distinct.js";
 import { count } from "../../proto/text.js";
 import type { ModelCall, Tokens } from "../../proto/usage.js";
 import { costOf, number, words } from "../format.js";
@@ -36,24 +35,34 @@ const COLUMNS: Column<Use>[] = [
 
 export function Models({ task }: { task: TaskDetail }): VNode {
   const { model_calls: calls, invocations, routing } = task;
-  const useOf = ({ invocation, answering_model, requested_model }: ModelCall): Omit<Use, "calls"> => ({
-    role: invocations.some(({ id }) => id === invocation) ? (task.strategy === "lead" ? "Lead" : "Worker") : "Reviewer",
-    model: answering_model ?? `${requested_model} (asked for)`,
-  });
-  const uses = distinct(calls.map(useOf)).map((use) => ({
-    ...use,
-    calls: calls.filter((call) => JSON.stringify(useOf(call)) === JSON.stringify(use)),
-  }));
+  const uses: Use[] = [];
+  for (const call of calls) {
+    const works = invocations.some(({ id }) => id === call.invocation);
+    const role = works ? (task.strategy === "lead" ? "Lead" : "Worker") : "Reviewer";
+    const model = call.answering_model ?? `${call.requested_model} (asked for)`;
+    const use = uses.find((each) => each.role === role && each.model === model);
+    if (use) use.calls.push(call);
+    else uses.push({ role, model, calls: [call] });
+  }
   const failed = calls.filter(({ outcome }) => outcome !== "ok" && outcome !== "open");
   return (
     <>
-      <Card title="Models" about={`As the gateway saw them answer. In all${task.children.length > 0 ? ", with its subtasks" : ""}: ${costOf(task)}`}>
-        {uses.length > 0 ? <Table label="Models" rows={uses} columns={COLUMNS} /> : <p class="blank">This task has called no model.</p>}
+      <Card
+        title="Models"
+        about={`As the gateway saw them answer. In all${task.children.length > 0 ? ", with its subtasks" : ""}: ${costOf(task)}`}
+      >
+        {uses.length > 0 ? (
+          <Table label="Models" rows={uses} columns={COLUMNS} />
+        ) : (
+          <p class="blank">This task has called no model.</p>
+        )}
       </Card>
       {failed.length > 0 && (
         <Card title={count(failed.length, "failed call")}>
           <div class="padded">
-            <Bullets of={distinct(failed.map(({ provider, outcome, error }) => `${provider}: ${error ?? words(outcome)}`))} />
+            <Bullets
+              of={[...new Set(failed.map(({ provider, outcome, error }) => `${provider}: ${error ?? words(outcome)}`))]}
+            />
           </div>
         </Card>
       )}
@@ -61,7 +70,9 @@ export function Models({ task }: { task: TaskDetail }): VNode {
         <div class="padded">
           <Bullets
             of={[
-              ...(routing?.reasons.map(({ step, route, reason }) => `${words(step)}${route ? ` ${route}` : ""}: ${reason}`) ?? []),
+              ...(routing?.reasons.map(
+                ({ step, route, reason }) => `${words(step)}${route ? ` ${route}` : ""}: ${reason}`,
+              ) ?? []),
               [words(task.mode), task.mode_reason].filter(Boolean).join(": "),
             ]}
           />

@@ -92,7 +92,16 @@ function Task({ task, live }: { task: TaskDetail; live: Live }): VNode {
   const review = <Review task={task} shown={shown} comments={comments} decide={decide} showLatest={release} />;
   const all: [key: string, name: string, count: number, panel: ComponentChildren][] = [
     ["review", task.answers ? "Answer" : "Changes", shown.files.length, review],
-    ["subtasks", "Subtasks", task.children.length, task.children.length > 0 && <div class="card"><Tree task={task} /></div>],
+    [
+      "subtasks",
+      "Subtasks",
+      task.children.length,
+      task.children.length > 0 && (
+        <div class="card">
+          <Tree task={task} />
+        </div>
+      ),
+    ],
     ["activity", "Activity", 0, <Activity task={task} />],
     ["attempts", "Attempts", task.invocations.filter(({ requested }) => requested).length, <Attempts task={task} />],
     ["models", "Models", 0, <Models task={task} />],
@@ -101,7 +110,8 @@ function Task({ task, live }: { task: TaskDetail; live: Live }): VNode {
   const tabs = all.filter(([, , , panel]) => panel);
   const readable = held.current ?? (workOf(task) !== null && (!isActive(task) || task.binding !== null));
   const usual = readable ? "review" : task.children.length > 0 ? "subtasks" : "activity";
-  const [tab, , , panel] = tabs.find(([key]) => key === location.query.tab) ?? tabs.find(([key]) => key === usual) ?? [];
+  const [tab, , , panel] =
+    tabs.find(([key]) => key === location.query.tab) ?? tabs.find(([key]) => key === usual) ?? [];
   if ((held.current ?? tab === "review") && workOf(shown) !== null) held.current = shown;
 
   return (
@@ -132,7 +142,11 @@ function Task({ task, live }: { task: TaskDetail; live: Live }): VNode {
           <Brief task={task} title={title} />
           <nav class="tabs" aria-label="Parts of the task">
             {tabs.map(([key, name, count]) => (
-              <a key={key} href={withQuery(location.path, { tab: key })} aria-current={key === tab ? "page" : undefined}>
+              <a
+                key={key}
+                href={withQuery(location.path, { tab: key })}
+                aria-current={key === tab ? "page" : undefined}
+              >
                 {name} {count > 0 && <span class="count">{count}</span>}
               </a>
             ))}

@@ -47,7 +47,12 @@ function Contents({ payload, signatures }: Envelope): VNode {
         ["Mode", words(predicate.mode)],
         ["Approved by", lines(predicate.approvals.map(({ by }) => describeParty(by)))],
         ["Reviewer", lines(predicate.reviews.map(describeReview))],
-        ["Written by", lines(predicate.worker_models.map((model) => model.observed_fingerprint ?? model.served ?? "an unknown model"))],
+        [
+          "Written by",
+          lines(
+            predicate.worker_models.map((model) => model.observed_fingerprint ?? model.served ?? "an unknown model"),
+          ),
+        ],
         ["Unread files", lines(predicate.unread)],
         ["Binding", hash(predicate.binding)],
         ["Base commit", hash(predicate.base_commit)],

@@ -42,7 +42,10 @@ export function Review(props: Props): VNode {
   return (
     <>
       <Checks task={task} />
-      <Empty icon="file" title={`No ${task.answers ? "answer" : "change"} ${isActive(task) ? "yet" : "was handed over"}`}>
+      <Empty
+        icon="file"
+        title={`No ${task.answers ? "answer" : "change"} ${isActive(task) ? "yet" : "was handed over"}`}
+      >
         {isActive(task) && <p>It shows here once the worker has finished.</p>}
       </Empty>
     </>
@@ -63,7 +66,9 @@ function Toolbar({ task, delta, files }: { task: TaskDetail; delta: string; file
     <div class="toolbar">
       <strong>{count(files.length, "file")} changed</strong>
       <LineCounts of={files} />
-      <span class="muted">{task.deltas.length > 1 && `Delta ${String(task.deltas.indexOf(delta) + 1)} of ${String(task.deltas.length)}`}</span>
+      <span class="muted">
+        {task.deltas.length > 1 && `Delta ${String(task.deltas.indexOf(delta) + 1)} of ${String(task.deltas.length)}`}
+      </span>
       <a class="button small" href={`/v1${diffPath(task, delta, true)}`} download={`${delta}.patch`}>
         <Icon name="download" /> Patch
       </a>
@@ -76,7 +81,8 @@ function Earlier({ task, delta }: { task: TaskDetail; delta: string }): VNode {
     <>
       <Notice tone="plain" icon="info" title="This delta is not the one under review">
         <p>
-          It is here to be read, and cannot be approved. <a href={taskPath(task.id, "?tab=review")}>Back to the review</a>
+          It is here to be read, and cannot be approved.{" "}
+          <a href={taskPath(task.id, "?tab=review")}>Back to the review</a>
         </p>
       </Notice>
       <Await on={useDiff(task, delta)}>
@@ -101,7 +107,12 @@ function Changes({ delta, ...props }: Props & { delta: string }): VNode {
         {(files) => (
           <>
             <Toolbar task={task} delta={delta} files={files} />
-            <Diff key={delta} files={files} findings={shown.findings} comments={mayRevise(shown) ? comments : undefined} />
+            <Diff
+              key={delta}
+              files={files}
+              findings={shown.findings}
+              comments={mayRevise(shown) ? comments : undefined}
+            />
           </>
         )}
       </Await>
@@ -137,11 +148,16 @@ function Bar({ task, shown, comments, decide, showLatest, ready }: Props & { rea
     <div class="bar">
       <Problem error={error} />
       <p class="muted">
-        {comments.all.length > 0
-          ? `${count(comments.all.length, "comment")} to send with a request for changes`
-          : approves && shown.binding
-            ? <>You approve <code title={shown.binding}>{shown.binding.slice(0, 12)}</code>: exactly this {work}{flags > 0 && `, and its ${count(flags, "flag")}`}</>
-            : `The worker can take this ${work} further`}
+        {comments.all.length > 0 ? (
+          `${count(comments.all.length, "comment")} to send with a request for changes`
+        ) : approves && shown.binding ? (
+          <>
+            You approve <code title={shown.binding}>{shown.binding.slice(0, 12)}</code>: exactly this {work}
+            {flags > 0 && `, and its ${count(flags, "flag")}`}
+          </>
+        ) : (
+          `The worker can take this ${work} further`
+        )}
       </p>
       {revises && (
         <button class="button" onClick={() => setRevising(true)}>
@@ -149,7 +165,11 @@ function Bar({ task, shown, comments, decide, showLatest, ready }: Props & { rea
         </button>
       )}
       {approves && (
-        <button class="button primary" disabled={busy || !ready} onClick={() => run(() => decide("approve", { binding: shown.binding }))}>
+        <button
+          class="button primary"
+          disabled={busy || !ready}
+          onClick={() => run(() => decide("approve", { binding: shown.binding }))}
+        >
           <Icon name="check" /> {awaitsReviewer(shown) ? "Ask the reviewer again" : "Approve"}
         </button>
       )}

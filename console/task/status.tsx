@@ -52,7 +52,9 @@ function Standing({ task }: { task: TaskDetail }): VNode | null {
     <Notice tone="accent" icon="pull" title={`Pushed to ${push.branch}`}>
       <p>
         Commit <code>{push.commit.slice(0, 12)}</code> holds the approved bytes.{" "}
-        {push.pull_request && <External href={push.pull_request.url}>Pull request #{push.pull_request.number}</External>}
+        {push.pull_request && (
+          <External href={push.pull_request.url}>Pull request #{push.pull_request.number}</External>
+        )}
       </p>
     </Notice>
   );

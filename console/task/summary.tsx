@@ -16,14 +16,29 @@ const two = (first: string, second?: string | null): VNode => (
 export function Summary({ task }: { task: TaskView }): VNode {
   const { worker, reviewer, approvals, budget_usd, allowed_paths } = task;
   const links = (ids: string[]): VNode[] | false =>
-    ids.length > 0 && ids.map((id) => <p><a href={taskPath(id.replace(/:.*/, ""))}>{id}</a></p>);
+    ids.length > 0 &&
+    ids.map((id) => (
+      <p>
+        <a href={taskPath(id.replace(/:.*/, ""))}>{id}</a>
+      </p>
+    ));
   return (
     <aside class="summary" aria-label="Summary">
       <Facts
         of={[
-          ["Repository", two(repositoryName(task.repository), [task.remote?.ref, task.base_commit?.slice(0, 8)].filter(Boolean).join(" at "))],
+          [
+            "Repository",
+            two(
+              repositoryName(task.repository),
+              [task.remote?.ref, task.base_commit?.slice(0, 8)].filter(Boolean).join(" at "),
+            ),
+          ],
           ["Kind", task.kind !== "change" && words(task.kind)],
-          [task.strategy === "lead" ? "Lead" : "Worker", !task.authored && two(worker.route, [worker.agent !== "none" && worker.agent, worker.model].filter(Boolean).join(", "))],
+          [
+            task.strategy === "lead" ? "Lead" : "Worker",
+            !task.authored &&
+              two(worker.route, [worker.agent !== "none" && worker.agent, worker.model].filter(Boolean).join(", ")),
+          ],
           ["Reviewer", reviewer && two(reviewer.route, reviewer.model)],
           ["Mode", two(words(task.mode), `${task.risk} risk`)],
           ["Cost", two(costOf(task), budget_usd === null ? null : `of ${usd(budget_usd)}`)],
@@ -31,7 +46,15 @@ export function Summary({ task }: { task: TaskView }): VNode {
           ["Scope", allowed_paths.includes(".") ? "The whole repository" : <code>{listSome(allowed_paths, 8)}</code>],
           ["Started from", links(task.from === null ? [] : [task.from])],
           ["Stacked on", links(task.stacked_on)],
-          ["Approved by", approvals.length > 0 && approvals.map(({ by }) => <p class="inline"><Mark tone="good" /> {by.name}</p>)],
+          [
+            "Approved by",
+            approvals.length > 0 &&
+              approvals.map(({ by }) => (
+                <p class="inline">
+                  <Mark tone="good" /> {by.name}
+                </p>
+              )),
+          ],
         ]}
       />
     </aside>

@@ -48,7 +48,10 @@ export function Failed({ error, retry }: { error: Error; retry: () => void }): V
   const code = error instanceof ApiError ? error.code : undefined;
   return (
     <div role="alert">
-      <Empty icon={code === 403 ? "lock" : "alert"} title={code === 403 ? "Your role does not cover this" : "This did not load"}>
+      <Empty
+        icon={code === 403 ? "lock" : "alert"}
+        title={code === 403 ? "Your role does not cover this" : "This did not load"}
+      >
         <p class="prose">{error.message}</p>
         {code !== 403 && (
           <button class="button" onClick={retry}>
