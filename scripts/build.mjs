@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { join, relative, resolve } from "node:path";
 
 process.chdir(join(import.meta.dirname, ".."));
 /** Also tells a command that the running server is of another build. */
@@ -38,9 +38,15 @@ function generatePrismaClient() {
 async function bundleConsole(build) {
   const page = readFileSync("console/index.html", "utf8");
   const SOURCE = /(?<=")console\/[^"]+/g;
-  // A browser can share a module of proto/ as long as it uses nothing there that needs Node or a schema.
-  const dropNode = (plugin) =>
+  // The console shares plain functions of proto/. What they do not use, such as schemas and Node, is left out.
+  function shareProto(plugin) {
     plugin.onResolve({ filter: /^(node:|zod$)/ }, () => ({ external: true, sideEffects: false }));
+    plugin.onResolve({ filter: /^\.\/.*\.js$/ }, ({ path, resolveDir }) =>
+      resolveDir === resolve("proto")
+        ? { path: resolve("proto", path.replace(/js$/, "ts")), sideEffects: false }
+        : null,
+    );
+  }
   const { metafile } = await build({
     entryPoints: page.match(SOURCE),
     outdir: "dist/console/assets",
@@ -53,7 +59,7 @@ async function bundleConsole(build) {
     minify: true,
     metafile: true,
     logLevel: "warning",
-    plugins: [{ name: "drop-node", setup: dropNode }],
+    plugins: [{ name: "share-proto", setup: shareProto }],
   });
   const outputs = Object.entries(metafile.outputs);
   const needed = outputs.flatMap(([, { imports }]) => imports).find(({ external }) => external);

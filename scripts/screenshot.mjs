@@ -40,7 +40,7 @@ try {
   if (task.waiting_for !== "approval") throw new Error(task.message);
 
   browser = await launchBrowser();
-  const page = await browser.newPage({ viewport: { width: 1280, height: 790 }, deviceScaleFactor: 1.5 });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 764 }, deviceScaleFactor: 1.5 });
   await page.goto(await ticketFor(installation, `/tasks/${task.id}`));
   await page.locator(".hljs-keyword").first().waitFor();
   mkdirSync(IMAGES, { recursive: true });

@@ -1,8 +1,9 @@
 import type { VNode } from "preact";
 import type { Envelope } from "../../proto/receipt-envelope.js";
-import { describeParty, describeReview } from "../../proto/receipt-text.js";
+import { describeApproval, describeReview } from "../../proto/receipt-text.js";
 import type { Statement } from "../../proto/receipt.js";
 import type { TaskView } from "../../proto/task.js";
+import { count } from "../../proto/text.js";
 import { get, taskPath } from "../api.js";
 import { dateTime, words } from "../format.js";
 import { useLoad } from "../loading.js";
@@ -38,6 +39,7 @@ export function Receipt({ task }: { task: TaskView }): VNode {
 function Contents({ payload, signatures }: Envelope): VNode {
   const bytes = Uint8Array.from(atob(payload), (char) => char.charCodeAt(0));
   const { predicate } = JSON.parse(new TextDecoder().decode(bytes)) as Statement;
+  const { quorums = [] } = predicate;
   const hash = (value?: string | null): VNode | null => (value ? <code>{value}</code> : null);
   const lines = (all: string[]): VNode | null => (all.length > 0 ? <p class="prose">{all.join("\n")}</p> : null);
   return (
@@ -45,7 +47,16 @@ function Contents({ payload, signatures }: Envelope): VNode {
       of={[
         ["Issued", dateTime(predicate.issued_at)],
         ["Mode", words(predicate.mode)],
-        ["Approved by", lines(predicate.approvals.map(({ by }) => describeParty(by)))],
+        ["Approved by", lines(predicate.approvals.map(describeApproval))],
+        [
+          "Required",
+          lines(
+            quorums.map(
+              ({ needed, source, met_by }) =>
+                `${count(needed, "approver")}, for ${source}: met by ${met_by.join(", ")}`,
+            ),
+          ),
+        ],
         ["Reviewer", lines(predicate.reviews.map(describeReview))],
         [
           "Written by",
