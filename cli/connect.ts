@@ -15,8 +15,10 @@ import {
   TEAM_FILE,
   whatChanged,
 } from "./local-server.js";
+import { chosenContext, chosenName, endpointOf } from "./login/contexts.js";
 import { tell, type Options } from "./output.js";
 
+/** From the variables alone. */
 export function remoteEndpoint(): Endpoint | undefined {
   const [url, token] = [variable("COUNTERSIGN_URL"), variable("COUNTERSIGN_TOKEN")];
   if (url === undefined) return undefined;
@@ -29,13 +31,19 @@ export function remoteEndpoint(): Endpoint | undefined {
   return { url, token };
 }
 
+/** How a message names the server in use, unless that is this home's own. */
+export function remotePlace(options: Options): string | undefined {
+  if (chosenName(options) !== undefined) return chosenContext(options)?.url;
+  return variable("COUNTERSIGN_URL") === undefined ? undefined : "COUNTERSIGN_URL";
+}
+
 /**
- * The server at COUNTERSIGN_URL, or else this home's own, which is started if need be.
+ * The server of a context or at COUNTERSIGN_URL, or else this home's own, which is started if need be.
  * A command that starts work asks for it to be `current`, so that a key or route that was just added takes effect.
  */
 export async function connect(options: Options, { current = false } = {}): Promise<Client> {
   const fingerprint = declaredFingerprint(options);
-  const client = await reach(options.config, current);
+  const client = await reach(options, current);
   return fingerprint === undefined ? client : client.with({ [FINGERPRINT_HEADER]: fingerprint });
 }
 
@@ -47,13 +55,20 @@ export function declaredFingerprint(options: Options): string | undefined {
   return parseFlag(source, Fingerprint.optional(), typed);
 }
 
-async function reach(config: string | undefined, current: boolean): Promise<Client> {
-  const remote = remoteEndpoint();
-  if (remote && config !== undefined) tell("--config has no effect on the server at COUNTERSIGN_URL.");
+/** COUNTERSIGN_TOKEN, unless it is meant for the server at COUNTERSIGN_URL. */
+export function localToken(): string | undefined {
+  return variable("COUNTERSIGN_URL") === undefined ? variable("COUNTERSIGN_TOKEN") : undefined;
+}
+
+async function reach(options: Options, current: boolean): Promise<Client> {
+  const { config } = options;
+  const context = chosenContext(options);
+  const remote = chosenName(options) === undefined ? remoteEndpoint() : context && endpointOf(context);
+  if (remote && config !== undefined) tell(`--config has no effect on the server at ${String(remotePlace(options))}.`);
   if (remote) return new Client(remote);
   let server = await findServer();
   if (!server || (current && whatChanged(server, config))) server = await replaceServer(config, current);
-  const token = variable("COUNTERSIGN_TOKEN");
+  const token = localToken();
   return token === undefined ? ownerClient(server) : new Client({ url: server.url, token });
 }
 

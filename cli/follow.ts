@@ -3,7 +3,7 @@ import type { LiveEvent } from "../proto/api.js";
 import { isPassing, type Client } from "../proto/client.js";
 import { Failure } from "../proto/status.js";
 import { isActive, type TaskView } from "../proto/task.js";
-import { connect, remoteEndpoint } from "./connect.js";
+import { connect, remotePlace } from "./connect.js";
 import { onInterrupt } from "./interrupt.js";
 import { tell, type Options } from "./output.js";
 import { Progress } from "./progress.js";
@@ -83,7 +83,7 @@ export async function watch(
             task = event.task;
             if (!follow || !isActive(task) || watcher.until?.(task)) return task;
             watcher.onTask?.(task);
-          } else if (!remoteEndpoint()) {
+          } else if (remotePlace(options) === undefined) {
             // Starting it again would undo the user's `stop`.
             throw new Failure(
               "transport_error",

@@ -55,7 +55,7 @@ async function readToken(file: string): Promise<string> {
 }
 
 /** With no output stream, readline turns the terminal's echo off and shows nothing in its place. */
-function askUnseen(): Promise<string> {
+export function askUnseen(): Promise<string> {
   const terminal = createInterface({ input: process.stdin, terminal: true });
   process.stderr.write("Token (not shown): ");
   return new Promise((resolve) => {

@@ -6,7 +6,7 @@ import { parseBytes, readSource } from "../../proto/document.js";
 import type { Pin } from "../../proto/health.js";
 import { Failure } from "../../proto/status.js";
 import { count, visible } from "../../proto/text.js";
-import { remoteEndpoint } from "../connect.js";
+import { remotePlace } from "../connect.js";
 import type { Options, Report } from "../output.js";
 import { replaceFile } from "../replace-file.js";
 import { movePins } from "./edit-pins.js";
@@ -29,7 +29,7 @@ interface Change {
 
 export async function bump(named: string[], options: BumpOptions): Promise<Report> {
   const { dryRun = false } = options;
-  const remote = remoteEndpoint() !== undefined;
+  const remote = remotePlace(options);
   // With a remote server, --config names a copy of its file.
   const reply = await fetchPins(remote ? { ...options, config: undefined } : options);
   requireRoutes(
@@ -49,7 +49,7 @@ export async function bump(named: string[], options: BumpOptions): Promise<Repor
   const path = resolve(options.config ?? reply.config_path);
   if (changes.length > 0 && remote && options.config === undefined) {
     const next = "run countersign models bump on its host, or give --config a copy of its file to edit";
-    throw refusal(changes, `The configuration is on the server at COUNTERSIGN_URL`, next);
+    throw refusal(changes, `The configuration is on the server at ${remote}`, next);
   }
   const written = changes.length > 0 && (await edit(path, changes, options));
 

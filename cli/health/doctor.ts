@@ -4,9 +4,10 @@ import { Health, Topic, type Canary, type Check } from "../../proto/health.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
 import { loadConfig, type LoadedConfig } from "../config.js";
-import { connect } from "../connect.js";
-import { homePath, variable } from "../home.js";
+import { connect, remotePlace } from "../connect.js";
+import { homePath } from "../home.js";
 import { findServer } from "../local-server.js";
+import { chosenContext } from "../login/contexts.js";
 import type { Options, Report } from "../output.js";
 import { describeCost, sendCanaries, type CanaryOptions } from "./canaries.js";
 import { renderChecks, statusOf } from "./render.js";
@@ -17,7 +18,7 @@ export async function doctor(routes: string[], options: CanaryOptions & { run?: 
   if (!options.run && (routes.length > 0 || options.budget !== undefined)) {
     throw new Failure("needs_context", "Routes and --budget are for canaries.\nNext: add --run");
   }
-  const remote = variable("COUNTERSIGN_URL") !== undefined;
+  const remote = remotePlace(options) !== undefined;
   const { loaded, checks } = remote ? { checks: [] } : await checkConfig(options);
   const broken = !remote && !loaded;
   let client: Client, health: Health;
@@ -27,7 +28,7 @@ export async function doctor(routes: string[], options: CanaryOptions & { run?: 
     health = await examine(client);
   } catch (error) {
     const { checkOffline } = await import("./offline.js");
-    const server = broken ? new Topic("server").skipped(messageOf(error)) : explain(error, remote);
+    const server = broken ? new Topic("server").skipped(messageOf(error)) : explain(error, options);
     const unsent = options.run ? [new Topic("canary").skipped("It needs the server.")] : [];
     return report([...checks, server, ...(await checkOffline(loaded, remote)), ...unsent]);
   }
@@ -61,14 +62,17 @@ async function examine(client: Client): Promise<Health> {
   });
 }
 
-function explain(error: unknown, remote: boolean): Check {
+function explain(error: unknown, options: Options): Check {
+  const context = chosenContext(options);
   const failure = error instanceof Failure ? error : new Failure("transport_error", messageOf(error));
   const fix =
     failure.details.retry === true
       ? "see that PostgreSQL is running, and read the server's log"
-      : remote
-        ? "check COUNTERSIGN_URL and COUNTERSIGN_TOKEN, and that the server is running"
-        : `put that right; the server's log is ${homePath("server.log")}`;
+      : context
+        ? `see that ${context.url} is running, or sign in again: countersign login --server ${context.name}`
+        : remotePlace(options)
+          ? "check COUNTERSIGN_URL and COUNTERSIGN_TOKEN, and that the server is running"
+          : `put that right; the server's log is ${homePath("server.log")}`;
   return new Topic("server").from(failure, fix);
 }
 

@@ -6,7 +6,7 @@ import { TaskView } from "../../proto/task.js";
 import { listSome, visible } from "../../proto/text.js";
 import { ask } from "../commands/kinds.js";
 import { loadConfig } from "../config.js";
-import { variable } from "../home.js";
+import { remotePlace } from "../connect.js";
 import type { Options } from "../output.js";
 import { cost } from "../render.js";
 
@@ -22,18 +22,18 @@ const AS_AGENT = { fingerprint: "claude-code:hook:default", mode: "lite", json: 
 /** Undefined if the name is no route's. */
 export async function answerPrompt(
   { route, question, cwd }: { route: string; question: string; cwd: string },
-  { config }: Options,
+  { config, server }: Options,
 ): Promise<HookOutput | undefined> {
   // A team's routes are known only to its server.
   let known = false;
   try {
     process.chdir(cwd);
-    if (variable("COUNTERSIGN_URL") === undefined) {
+    if (remotePlace({ server }) === undefined) {
       known = Object.hasOwn((await loadConfig(config)).config.routes, route);
       if (!known) return undefined;
     }
     const { attach, others } = mentionsIn(question);
-    const { document, text } = await ask(route, question, { ...AS_AGENT, config, attach });
+    const { document, text } = await ask(route, question, { ...AS_AGENT, config, server, attach });
     const task = TaskView.parse(document);
     const reason = task.status === "ok" ? text : `No answer: ${visible(task.message)}`;
     const footer = [

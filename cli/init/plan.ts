@@ -7,8 +7,10 @@ import { findCheckoutIfAny } from "../../git/checkout.js";
 import { POLICY_FILE } from "../../proto/policy.js";
 import { Failure } from "../../proto/status.js";
 import { loadConfig, type LoadedConfig } from "../config.js";
+import { remotePlace } from "../connect.js";
 import { DEFAULT_KEYS, DEFAULT_URLS } from "../default-routes.js";
 import { variable } from "../home.js";
+import { chosenContext } from "../login/contexts.js";
 import { tell, type Options } from "../output.js";
 import { CALLERS, CLAUDE_CODE, hookPart, hookPath, isInstalled, ownCommand, type Launch } from "./callers.js";
 import type { Manifest } from "./manifest.js";
@@ -48,7 +50,14 @@ export interface Setup {
 const SECRETS = ["TOKEN", "SECRET_KEY", "DATABASE_URL", "NATS_URL"].map((name) => `COUNTERSIGN_${name}`);
 /** Not secrets, but named like them. */
 const CERTIFICATES = ["DOCKER_CERT_PATH", "NODE_EXTRA_CA_CERTS"];
-const VARIABLES = ["COUNTERSIGN_HOME", "COUNTERSIGN_URL", "DOCKER_HOST", "DOCKER_TLS_VERIFY", "XDG_CONFIG_HOME"];
+const VARIABLES = [
+  "COUNTERSIGN_HOME",
+  "COUNTERSIGN_URL",
+  "COUNTERSIGN_CONTEXT",
+  "DOCKER_HOST",
+  "DOCKER_TLS_VERIFY",
+  "XDG_CONFIG_HOME",
+];
 const NPMRC = ["npm_config_userconfig", "NPM_CONFIG_USERCONFIG"];
 
 export async function planSetup(options: InitOptions, manifest: Manifest, questions: Questions): Promise<Plan> {
@@ -66,9 +75,9 @@ export async function planSetup(options: InitOptions, manifest: Manifest, questi
     tell(`Found ${found.join("; ")}.`);
   }
 
-  const team = variable("COUNTERSIGN_URL") !== undefined;
+  const team = remotePlace(options);
   if (team && options.provider) {
-    throw new Failure("needs_context", "The server at COUNTERSIGN_URL has its own providers, so leave out --provider.");
+    throw new Failure("needs_context", `The server at ${team} has its own providers, so leave out --provider.`);
   }
   const server = team ? undefined : await planProviders(loaded, options.provider, manifest, questions);
   const policy = checkout && (await planPolicy({ root: checkout.root, stacks }, options.gate, manifest, questions));
@@ -98,7 +107,7 @@ export async function planSetup(options: InitOptions, manifest: Manifest, questi
     // Codex and Gemini CLI read the same skill.
     parts: [...new Map(parts.map((part) => [part.path, part])).values()],
     notes: [
-      ...(server?.notes ?? [teamNote()]),
+      ...(server?.notes ?? [teamNote(options)]),
       ...(policy?.notes ?? [`This is no git repository. Run init in each of yours too, for its ${POLICY_FILE}.`]),
       ...callers.notes,
     ],
@@ -152,23 +161,32 @@ async function planCallers(agents: string[], hook: boolean | undefined, launch: 
     if (isDeepStrictEqual(part, parts[index]) || !(await isCommitted(part.path))) continue;
     parts[index] = part;
     notes.push(
-      `${part.path} is committed, so it gets no path of yours. It needs countersign on PATH, and takes no --config.`,
+      `${part.path} is committed, so it gets no path of yours. It needs countersign on PATH, and takes no --config or --server.`,
     );
   }
   return { parts, notes };
 }
 
 /** A server that an agent's `countersign mcp` starts must see all that one started from the shell would. */
-function launchOf({ path, keys, variables }: LoadedConfig, { config }: Options): Launch {
+function launchOf({ path, keys, variables }: LoadedConfig, { config, server }: Options): Launch {
   const distinct = (...lists: string[][]): string[] => [...new Set(lists.flat())].sort();
   return {
-    argv: [...ownCommand(), ...(config === undefined ? [] : ["--config", path])],
+    argv: [
+      ...ownCommand(),
+      ...(config === undefined ? [] : ["--config", path]),
+      ...(server === undefined ? [] : ["--server", server]),
+    ],
     secrets: distinct(SECRETS, CERTIFICATES, DEFAULT_KEYS, keys),
     variables: distinct(VARIABLES, NPMRC, DEFAULT_URLS, variables),
   };
 }
 
-function teamNote(): string {
+function teamNote(options: Options): string {
+  const context = chosenContext(options);
+  if (context) {
+    const pin = ` Agents use whichever context is in use when they start; to keep them to this one, add --server ${context.name}.`;
+    return `Code goes to the server at ${context.url}, which chooses the providers.${options.server === undefined ? pin : ""}`;
+  }
   const token = variable("COUNTERSIGN_TOKEN") === undefined ? ", which is not set," : "";
   return `Code goes to the server at COUNTERSIGN_URL, which chooses the providers. Export that and COUNTERSIGN_TOKEN${token} where you start your agent.`;
 }

@@ -1,17 +1,20 @@
 import { TokenReply } from "../../proto/access.js";
 import type { Client } from "../../proto/client.js";
 import { acquireLock } from "../../proto/lock.js";
-import { connect } from "../connect.js";
-import { homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
+import { connect, localToken, remotePlace } from "../connect.js";
+import { homePath, readHomeFile, writeHomeFile } from "../home.js";
 import { PATIENCE_MS } from "../local-server.js";
 import type { Options } from "../output.js";
 
 const TOKEN_FILE = "mcp-token";
 
-/** With COUNTERSIGN_TOKEN if it is set. Otherwise the owner's token serves only to make an agent's. */
+/**
+ * With a context's token or COUNTERSIGN_TOKEN, where each call's fingerprint shows that no person is acting. Otherwise
+ * the owner's token serves only to make an agent's.
+ */
 export async function connectAsAgent(options: Options, how: { current: boolean }): Promise<Client> {
   const client = await connect(options, how);
-  if (variable("COUNTERSIGN_TOKEN") !== undefined) return client;
+  if ((remotePlace(options) ?? localToken()) !== undefined) return client;
   const kept = await withKeptToken(client);
   if (kept) return kept;
   const turn = await acquireLock(homePath("locks", TOKEN_FILE), PATIENCE_MS);

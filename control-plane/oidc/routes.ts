@@ -9,6 +9,7 @@ import { requirePrivacy, startSession } from "../auth/sessions.js";
 import type { Api, Services } from "../services.js";
 import { admit } from "./accounts.js";
 import { keepFlow, newFlow, takeFlow } from "./flow.js";
+import { loginRoutes } from "./logins.js";
 import { Refusal } from "./refusal.js";
 
 const START = "/v1/oidc/start";
@@ -16,6 +17,8 @@ const CALLBACK = "/v1/oidc/callback";
 const config = { access: "public" } as const;
 
 export function oidcRoutes(api: Api, services: Services): void {
+  loginRoutes(api, services);
+
   api.get(
     START,
     {
