@@ -59,6 +59,21 @@ export class BareRepository {
     return this.git.pack(wanted, held);
   }
 
+  /** A pack of only what it takes to compare each pair of trees. */
+  async *packDifferences(pairs: AsyncIterable<[from: string, to: string]>): AsyncGenerator<Buffer> {
+    const oids = new Set<string>();
+    for await (const [from, to] of pairs) {
+      oids.add(from).add(to);
+      const records = await this.git.records(["diff-tree", "-r", "-t", "-z", "--raw", from, to]);
+      for (const record of records.filter((_, index) => index % 2 === 0)) {
+        const [oldMode, newMode, oldOid = "", newOid = ""] = record.slice(1).split(" ");
+        if (isStored(oldMode)) oids.add(oldOid);
+        if (isStored(newMode)) oids.add(newOid);
+      }
+    }
+    yield* this.git.stream(["pack-objects", "--stdout", "--quiet"], [...oids].map((oid) => `${oid}\n`).join(""));
+  }
+
   patch(from: string, to: string, { binary = false, context = 3 }): AsyncGenerator<Buffer> {
     const format = [`--unified=${String(context)}`, "--find-renames", ...(binary ? ["--binary"] : [])];
     return this.git.stream(["diff-tree", "-r", "-p", ...format, from, to]);
@@ -103,4 +118,9 @@ export class BareRepository {
   listing(tree: string): AsyncGenerator<Buffer> {
     return this.git.stream(["ls-tree", "-r", "-z", tree]);
   }
+}
+
+/** Neither an absent file nor a submodule has an object here. */
+function isStored(mode: string | undefined): boolean {
+  return mode !== "000000" && mode !== "160000";
 }

@@ -39,7 +39,7 @@ export function evidenceRoutes(api: Api, services: Services): void {
       const { snapshot_tree, result_tree } = await (current
         ? loadCurrentDelta(db, task)
         : loadDelta(db, task, query.delta));
-      const bare = await repositories.open(task.snapshot.repository, [snapshot_tree, result_tree]);
+      const bare = await repositories.openDelta(task.snapshot.repository, { snapshot_tree, result_tree });
       return reply.type("application/octet-stream").send(Readable.from(bare.patch(snapshot_tree, result_tree, query)));
     },
   );
@@ -81,7 +81,7 @@ async function deliver(services: Services, task: Task): Promise<Delivery> {
   }
   await loadReceipt(services, task);
   const delta = await loadCurrentDelta(db, task);
-  using objects = (await repositories.open(snapshot.repository, [delta.result_tree])).objects();
+  using objects = (await repositories.openDelta(snapshot.repository, delta)).objects();
   const contents: Delivery["contents"] = {};
   for (const { after } of delta.changes) {
     if (after) contents[after.sha256] ??= (await objects.read(after.oid)).toString("base64");

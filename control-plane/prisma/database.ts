@@ -13,16 +13,26 @@ export interface Database {
   close(): Promise<void>;
 }
 
-export async function connectDatabase(config: pg.PoolConfig): Promise<Database> {
+/** By which a restore knows that a replica is connected. */
+export const APPLICATION = "countersign";
+
+export interface Opening {
+  /** It is about to be replaced, so it is not migrated. */
+  asItIs?: boolean;
+}
+
+export async function connectDatabase(config: pg.PoolConfig, { asItIs }: Opening = {}): Promise<Database> {
   // The adapter shifts timestamps unless the session is in UTC.
-  const pool = new pg.Pool({ ...config, options: "-c TimeZone=UTC" });
+  const pool = new pg.Pool({ ...config, application_name: APPLICATION, options: "-c TimeZone=UTC" });
   // An idle connection that drops is replaced when it is next needed.
   pool.on("error", () => undefined);
   try {
     const client = await pool.connect();
-    await migrate(client).finally(() => {
+    try {
+      if (!asItIs) await migrate(client);
+    } finally {
       client.release();
-    });
+    }
   } catch (error) {
     await pool.end();
     throw error instanceof Failure

@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { PGlite } from "@electric-sql/pglite";
 import { PGLiteSocketServer } from "@electric-sql/pglite-socket";
-import { connectDatabase, type Database } from "./database.js";
+import { connectDatabase, type Database, type Opening } from "./database.js";
 
 /** PGlite has no lock of its own: the caller must hold one on `folder`. */
-export async function openEmbeddedDatabase(folder: string): Promise<Database> {
+export async function openEmbeddedDatabase(folder: string, opening?: Opening): Promise<Database> {
   // By default V8 optimises PostgreSQL's start-up code too, which takes more CPU than running it.
   setFlagsFromString("--wasm-tiering-budget=200000000");
   if (!existsSync(folder)) await create(folder);
@@ -29,7 +29,7 @@ export async function openEmbeddedDatabase(folder: string): Promise<Database> {
       database: "postgres",
       ssl: false,
       ...single,
-    });
+    }, opening);
     return { db: database.db, close: () => database.close().finally(stop) };
   } catch (error) {
     await stop();

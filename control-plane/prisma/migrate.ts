@@ -20,32 +20,51 @@ export function readMigrations(): { name: string; sql: string }[] {
     .map((name) => ({ name, sql: readFileSync(`${folder}/${name}/migration.sql`, "utf8") }));
 }
 
+/** One connection, inside a transaction. */
+export interface Session {
+  /** With no values, `sql` may hold several statements. */
+  run(sql: string, ...values: string[]): Promise<unknown>;
+  rows<Row>(sql: string): Promise<Row[]>;
+}
+
 /** All pending migrations apply together or not at all. Any number of replicas may call this at once. */
 export async function migrate(client: ClientBase): Promise<void> {
-  const migrations = readMigrations();
+  const session: Session = {
+    run: (sql, ...values) => client.query(sql, values),
+    rows: async (sql) => (await client.query(sql)).rows as never[],
+  };
   await client.query("BEGIN");
   try {
-    await client.query(`SELECT pg_advisory_xact_lock(${String(PRISMA_LOCK)})`);
-    await client.query(CREATE_TABLE);
-    const { rows } = await client.query<{ name: string }>("SELECT migration_name AS name FROM _prisma_migrations");
-    const unknown = rows.find((row) => !migrations.some(({ name }) => name === row.name));
-    if (unknown) {
-      throw new Failure(
-        "needs_context",
-        `A later release migrated this database (${unknown.name}). Upgrade Countersign.`,
-      );
-    }
-    for (const { name, sql } of migrations.filter(({ name }) => !rows.some((row) => row.name === name))) {
-      await client.query(sql);
-      await client.query(
-        `INSERT INTO _prisma_migrations (id, checksum, migration_name, finished_at, applied_steps_count)
-         VALUES ($1, $2, $3, now(), 1)`,
-        [randomUUID(), sha256(sql), name],
-      );
-    }
+    await lockSchema(session);
+    await applyMigrations(session);
     await client.query("COMMIT");
   } catch (error) {
     await client.query("ROLLBACK");
     throw error;
+  }
+}
+
+/** Until the transaction ends, no server can start on this database. */
+export async function lockSchema(session: Session): Promise<void> {
+  await session.run(`SELECT pg_advisory_xact_lock(${String(PRISMA_LOCK)})`);
+}
+
+/** Applies those of the `migrations` that the database lacks. */
+export async function applyMigrations(session: Session, migrations = readMigrations()): Promise<void> {
+  await session.run(CREATE_TABLE);
+  const rows = await session.rows<{ name: string }>("SELECT migration_name AS name FROM _prisma_migrations");
+  const unknown = rows.find((row) => !migrations.some(({ name }) => name === row.name));
+  if (unknown) {
+    throw new Failure("needs_context", `A later release migrated this database (${unknown.name}). Upgrade Countersign.`);
+  }
+  for (const { name, sql } of migrations.filter(({ name }) => !rows.some((row) => row.name === name))) {
+    await session.run(sql);
+    await session.run(
+      `INSERT INTO _prisma_migrations (id, checksum, migration_name, finished_at, applied_steps_count)
+       VALUES ($1, $2, $3, now(), 1)`,
+      randomUUID(),
+      sha256(sql),
+      name,
+    );
   }
 }

@@ -29,13 +29,11 @@ export class Keyring {
       await lock(tx);
       for (const row of await rowsOf(tx)) {
         const { id, publicKey, seals } = row;
+        if (!this.confirms(row) || seals.some((seal) => this.vault.isCurrentSeal(seal, publicKey))) continue;
         const pem = this.open(row);
-        if (pem === undefined || seals.some((seal) => this.vault.isCurrentSeal(seal, publicKey))) continue;
+        const seal = pem === undefined ? this.vault.vouchFor(publicKey) : this.vault.sealKey(pem, publicKey);
         // The older seals stay, for replicas that have not been given the new secret yet.
-        await tx.signingKey.updateMany({
-          where: { id },
-          data: { seals: [...seals, this.vault.sealKey(pem, publicKey)] },
-        });
+        await tx.signingKey.updateMany({ where: { id }, data: { seals: [...seals, seal] } });
       }
       await this.signer(tx);
     });
@@ -62,7 +60,7 @@ export class Keyring {
 
   /** The keys whose receipts this server believes, newest first. */
   async trusted(db: Tx): Promise<KeyView[]> {
-    const rows = (await rowsOf(db)).map((row) => ({ ...row, confirmed: this.open(row) !== undefined }));
+    const rows = (await rowsOf(db)).map((row) => ({ ...row, confirmed: this.confirms(row) }));
     return rows
       .filter(({ confirmed }) => confirmed || !this.sole)
       .map((row) => ({
@@ -90,8 +88,13 @@ export class Keyring {
     return pem === undefined ? undefined : createPrivateKey(pem);
   }
 
-  private open({ seals, publicKey }: SigningKey): string | undefined {
+  /** Its private half, if this server's secret opens that. */
+  open({ seals, publicKey }: SigningKey): string | undefined {
     return seals.map((seal) => this.vault.openKey(seal, publicKey)).find(Boolean);
+  }
+
+  private confirms(row: SigningKey): boolean {
+    return this.open(row) !== undefined || row.seals.some((seal) => this.vault.hasVouched(seal, row.publicKey));
   }
 
   private async create(tx: Tx): Promise<KeyObject> {

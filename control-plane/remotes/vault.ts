@@ -10,7 +10,7 @@ const MIN_KEY_LENGTH = 32;
 const CIPHER = "aes-256-gcm";
 const TAG_BYTES = 16;
 
-type Purpose = "forge_credential" | "signing_key";
+type Purpose = "forge_credential" | "signing_key" | "public_key" | "backup";
 
 /**
  * Encrypts forge credentials and signing keys as `v1.NONCE.CIPHERTEXT.TAG`. The repository's URL or the public key is
@@ -56,17 +56,25 @@ export class Vault {
     return decrypt(this.secrets(), "signing_key", sealed, publicKey);
   }
 
-  /** True if a signing key is sealed under the key that now encrypts. */
+  /** A seal that holds nothing, for a key whose receipts are to be believed though its private half is lost. */
+  vouchFor(publicKey: string): string {
+    return this.encrypt("public_key", "", publicKey);
+  }
+
+  hasVouched(sealed: string, publicKey: string): boolean {
+    return decrypt(this.secrets(), "public_key", sealed, publicKey) !== undefined;
+  }
+
+  /** True if a signing key is sealed, or vouched for, under the key that now encrypts. */
   isCurrentSeal(sealed: string, publicKey: string): boolean {
-    return decrypt(this.secrets().slice(0, 1), "signing_key", sealed, publicKey) !== undefined;
+    const current = this.secrets().slice(0, 1);
+    return (["signing_key", "public_key"] as const).some(
+      (purpose) => decrypt(current, purpose, sealed, publicKey) !== undefined,
+    );
   }
 
   private encrypt(purpose: Purpose, text: string, context: string): string {
-    const nonce = randomBytes(12);
-    const key = derive(this.secrets()[0] ?? this.createKey(), purpose);
-    const cipher = createCipheriv(CIPHER, key, nonce).setAAD(Buffer.from(context));
-    const encrypted = Buffer.concat([cipher.update(text), cipher.final()]);
-    return ["v1", ...[nonce, encrypted, cipher.getAuthTag()].map((part) => part.toString("base64url"))].join(".");
+    return encrypt(this.secrets()[0] ?? this.createKey(), purpose, text, context);
   }
 
   private secrets(): string[] {
@@ -82,7 +90,14 @@ export class Vault {
   }
 }
 
-function decrypt(secrets: string[], purpose: Purpose, sealed: string, context: string): string | undefined {
+export function encrypt(secret: string, purpose: Purpose, text: string, context: string): string {
+  const nonce = randomBytes(12);
+  const cipher = createCipheriv(CIPHER, derive(secret, purpose), nonce).setAAD(Buffer.from(context));
+  const encrypted = Buffer.concat([cipher.update(text), cipher.final()]);
+  return ["v1", ...[nonce, encrypted, cipher.getAuthTag()].map((part) => part.toString("base64url"))].join(".");
+}
+
+export function decrypt(secrets: string[], purpose: Purpose, sealed: string, context: string): string | undefined {
   const [version, ...parts] = sealed.split(".");
   const [nonce, encrypted, tag] = parts.map((part) => Buffer.from(part, "base64url"));
   if (version !== "v1" || !nonce || !encrypted || !tag) return undefined;

@@ -1,58 +1,91 @@
 import { createHash, randomUUID } from "node:crypto";
-import { createReadStream, createWriteStream, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { createReadStream, createWriteStream, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { BareRepository } from "../../git/bare.js";
+import type { BareRepository } from "../../git/bare.js";
 import { GitError } from "../../git/git.js";
 import { formatPack, type GitObject } from "../../git/objects.js";
+import type { SealedDelta } from "../../proto/delta.js";
 import { sha256 } from "../../proto/hash.js";
 import { Failure } from "../../proto/status.js";
 import type { Bytes } from "../../proto/streams.js";
 import type { Db } from "../prisma/database.js";
-import { DatabaseBlobs, DiskBlobs, type BlobStore } from "./blobs.js";
-
-type StoreName = "database" | "disk";
+import { blobStores, storeOf, type BlobStore, type StoreName } from "./blobs.js";
+import { RepositoryCache } from "./cache.js";
 
 const MAX_PACK_BYTES = 4 * 2 ** 30;
+/** Far less than the time for which a clean-up spares a repository that was used. */
+const NOTE_USE_MS = 600_000;
+
+type Sides = Pick<SealedDelta, "snapshot_tree" | "result_tree">;
+
+export function uploadsFolder(home: string): string {
+  return join(home, "uploads");
+}
 
 /** Packs are the record. Each repository also has a bare copy on this replica's disk, rebuilt from them when absent. */
 export class Repositories {
+  readonly cache: RepositoryCache;
   private readonly stores: Record<StoreName, BlobStore>;
-  private readonly cache: string;
   private readonly uploads: string;
+  /** When this process last noted each one's use. */
+  private readonly noted = new Map<string, number>();
 
   constructor(
     private readonly db: Db,
     home: string,
-    private readonly snapshotStore: StoreName,
+    readonly snapshotStore: StoreName,
   ) {
-    this.stores = { database: new DatabaseBlobs(db), disk: new DiskBlobs(join(home, "packs")) };
-    this.cache = join(home, "cache");
-    this.uploads = join(home, "uploads");
+    this.stores = blobStores(db, home);
+    this.cache = new RepositoryCache(home);
+    this.uploads = uploadsFolder(home);
     rmSync(this.uploads, { recursive: true, force: true });
     mkdirSync(this.uploads, { recursive: true });
   }
 
   async knownTrees(repositoryId: string, oids: string[]): Promise<string[]> {
+    await this.noteUse(repositoryId);
     return (await this.db.tree.findMany({ where: { repositoryId, oid: { in: oids } } })).map(({ oid }) => oid);
   }
 
   /** The repository, with all of the `trees` in it. */
   async open(repositoryId: string, trees: string[]): Promise<BareRepository> {
-    const bare = BareRepository.open(join(this.cache, repositoryId));
-    const absent = trees.filter((tree) => !this.isCached(repositoryId, tree));
-    if (absent.length === 0) return bare;
+    await this.noteUse(repositoryId);
+    const absent = trees.filter((tree) => !this.cache.has(repositoryId, tree));
+    if (absent.length === 0) return this.cache.open(repositoryId);
 
     const known = await this.knownTrees(repositoryId, absent);
     const unknown = absent.find((tree) => !known.includes(tree));
-    if (unknown) throw new Failure("needs_context", `The tree ${unknown} has not been uploaded to this repository.`);
-    for (const pack of await this.db.pack.findMany({ where: { repositoryId } })) {
-      if (this.isCached(repositoryId, pack.sha256)) continue;
-      await bare.addPack(this.stores[pack.store === "disk" ? "disk" : "database"].get(pack.sha256));
-      this.markCached(repositoryId, [pack.sha256]);
-    }
-    this.markCached(repositoryId, absent);
+    if (unknown) throw await this.lacks(repositoryId, unknown);
+    const bare = await this.load(repositoryId);
+    this.cache.mark(repositoryId, absent);
     return bare;
+  }
+
+  /** The repository, with at least the files in which a sealed delta's trees differ. No clean-up removes those. */
+  async openDelta(repositoryId: string, { snapshot_tree, result_tree }: Sides): Promise<BareRepository> {
+    return this.open(repositoryId, [snapshot_tree, result_tree]).catch((error: unknown) => {
+      if (error instanceof SnapshotRemoved) return this.load(repositoryId);
+      throw error;
+    });
+  }
+
+  /** Stores, as a blob that no pack names yet, all that `openDelta` needs for these deltas. Returns its hash. */
+  async storeDifferences(repositoryId: string, deltas: AsyncIterable<[from: string, to: string]>): Promise<string> {
+    const spool = join(this.uploads, randomUUID());
+    try {
+      const digest = await spoolTo(spool, (await this.load(repositoryId)).packDifferences(deltas));
+      await this.put(digest, "database", createReadStream(spool));
+      return digest;
+    } finally {
+      rmSync(spool, { force: true });
+    }
+  }
+
+  /** Drops all that this replica remembers of it. */
+  async forget(repositoryId: string): Promise<void> {
+    this.noted.delete(repositoryId);
+    await this.cache.remove(repositoryId);
   }
 
   /** Takes a caller's pack, which together with the `held` trees must hold all of the `trees`. */
@@ -90,24 +123,56 @@ export class Repositories {
     return oid;
   }
 
-  private async keep(repositoryId: string, digest: string, store: StoreName, content: Bytes): Promise<void> {
+  private async load(repositoryId: string): Promise<BareRepository> {
+    const bare = this.cache.open(repositoryId);
+    for (const pack of await this.db.pack.findMany({ where: { repositoryId } })) {
+      if (this.cache.has(repositoryId, pack.sha256)) continue;
+      await bare.addPack(this.stores[storeOf(pack)].get(pack.sha256));
+      this.cache.mark(repositoryId, [pack.sha256]);
+    }
+    return bare;
+  }
+
+  /** It waits for a clean-up that holds the row, and keeps the next one away. */
+  private async noteUse(repositoryId: string): Promise<void> {
+    const now = Date.now();
+    if (now - (this.noted.get(repositoryId) ?? 0) < NOTE_USE_MS) return;
+    const [row] = await this.db.$queryRaw<{ trimmedAt: Date | null }[]>`
+      UPDATE repository SET used_at = now() WHERE id = ${repositoryId} RETURNING trimmed_at AS "trimmedAt"`;
+    if (row) this.cache.use(repositoryId, row.trimmedAt);
+    this.noted.set(repositoryId, now);
+  }
+
+  private async lacks(repositoryId: string, tree: string): Promise<Failure> {
+    const trimmedAt = (await this.db.repository.findUnique({ where: { id: repositoryId } }))?.trimmedAt;
+    return trimmedAt
+      ? new SnapshotRemoved(tree, trimmedAt)
+      : new Failure("needs_context", `The tree ${tree} has not been uploaded to this repository.`);
+  }
+
+  private async put(digest: string, store: StoreName, content: Bytes): Promise<void> {
+    await this.db.$executeRaw`
+      INSERT INTO blob_write (sha256, at) VALUES (${digest}, now()) ON CONFLICT (sha256) DO UPDATE SET at = now()`;
     await this.stores[store].put(digest, content);
+  }
+
+  private async keep(repositoryId: string, digest: string, store: StoreName, content: Bytes): Promise<void> {
+    await this.put(digest, store, content);
     await this.db.pack.createMany({ data: [{ repositoryId, sha256: digest, store }], skipDuplicates: true });
   }
 
   private async markComplete(repositoryId: string, pack: string, trees: string[]): Promise<void> {
     await this.db.tree.createMany({ data: trees.map((oid) => ({ repositoryId, oid })), skipDuplicates: true });
-    this.markCached(repositoryId, [pack, ...trees]);
+    this.cache.mark(repositoryId, [pack, ...trees]);
   }
+}
 
-  private isCached(repositoryId: string, packOrTree: string): boolean {
-    return existsSync(join(this.cache, repositoryId, "cached", packOrTree));
-  }
-
-  private markCached(repositoryId: string, packsOrTrees: string[]): void {
-    const folder = join(this.cache, repositoryId, "cached");
-    mkdirSync(folder, { recursive: true });
-    for (const name of packsOrTrees) writeFileSync(join(folder, name), "");
+class SnapshotRemoved extends Failure {
+  constructor(tree: string, at: Date) {
+    super(
+      "needs_context",
+      `The server no longer has the tree ${tree}: a clean-up removed this repository's snapshots on ${at.toISOString().slice(0, 10)}. Diffs and receipts were kept.\nNext: run a new task, or take the change with countersign diff ID --binary | git apply`,
+    );
   }
 }
 
