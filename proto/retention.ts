@@ -6,13 +6,10 @@ const DAY = 86_400;
 export const Age = seconds(36_500 * DAY);
 
 /** In seconds, or null for ever. A number with no unit is refused: whoever writes 90 means days. */
-const Period = z.preprocess(
-  (value, context) => {
-    if (/^[\d.\s]+$/.test(String(value))) context.addIssue(`needs a unit, such as ${String(value).trim()}d`);
-    return value === "forever" ? null : value;
-  },
-  Age.nullable(),
-);
+const Period = z.preprocess((value, context) => {
+  if (/^[\d.\s]+$/.test(String(value))) context.addIssue(`needs a unit, such as ${String(value).trim()}d`);
+  return value === "forever" ? null : value;
+}, Age.nullable());
 
 export const OlderThan = Period.pipe(z.number("expected a duration, such as 90d"));
 

@@ -132,7 +132,8 @@ function explain(restoring: Restoring, restored: Restored, options: RestoreOptio
   const config = resolve(options.config ?? homePath("config.yaml"));
   const lines = [
     `Restored ${describe(summarise(contents))} into ${placeOf(restoring)}. The ledger's chain is whole.`,
-    migrations.length > 0 && `The backup is from an earlier release, and took ${count(migrations.length, "migration")}.`,
+    migrations.length > 0 &&
+      `The backup is from an earlier release, and took ${count(migrations.length, "migration")}.`,
     unfinished_tasks > 0 && `${count(unfinished_tasks, "unfinished task")} will go on when the server starts.`,
     signing_keys.length > 0 &&
       `Not carried: the private half of the signing key ${listSome(signing_keys)}. Its receipts stay valid. The server will sign with a new key: pin what countersign admin key show then prints.`,

@@ -22,14 +22,17 @@ export async function openEmbeddedDatabase(folder: string, opening?: Opening): P
     await socket.start();
     // A second connection would interleave its messages with the first one's.
     const single = { max: 1, idleTimeoutMillis: 0 };
-    const database = await connectDatabase({
-      host,
-      port: 5432,
-      user: "postgres",
-      database: "postgres",
-      ssl: false,
-      ...single,
-    }, opening);
+    const database = await connectDatabase(
+      {
+        host,
+        port: 5432,
+        user: "postgres",
+        database: "postgres",
+        ssl: false,
+        ...single,
+      },
+      opening,
+    );
     return { db: database.db, close: () => database.close().finally(stop) };
   } catch (error) {
     await stop();

@@ -55,7 +55,10 @@ export async function applyMigrations(session: Session, migrations = readMigrati
   const rows = await session.rows<{ name: string }>("SELECT migration_name AS name FROM _prisma_migrations");
   const unknown = rows.find((row) => !migrations.some(({ name }) => name === row.name));
   if (unknown) {
-    throw new Failure("needs_context", `A later release migrated this database (${unknown.name}). Upgrade Countersign.`);
+    throw new Failure(
+      "needs_context",
+      `A later release migrated this database (${unknown.name}). Upgrade Countersign.`,
+    );
   }
   for (const { name, sql } of migrations.filter(({ name }) => !rows.some((row) => row.name === name))) {
     await session.run(sql);

@@ -40,7 +40,13 @@ async function capture(services: Services, tx: Tx, declare: Declare): Promise<Mo
   const catalogue = await listTables(tx);
   const tables = new Map<string, Cursor>();
   for (const { name, columns } of catalogue) {
-    tables.set(name, await declare(columns.map((column) => quote(column.name)), `ONLY ${quote(name)}`));
+    tables.set(
+      name,
+      await declare(
+        columns.map((column) => quote(column.name)),
+        `ONLY ${quote(name)}`,
+      ),
+    );
   }
   const migrations = await tx.$queryRaw<{ name: string }[]>`
     SELECT migration_name AS name FROM _prisma_migrations ORDER BY 1`;

@@ -47,7 +47,12 @@ export async function clean(services: Services, order: Order, by: Actor | null):
   }
 }
 
-async function run(services: Services, { now, olderThan }: Order, dry: boolean, sums: Map<string, Amount>): Promise<void> {
+async function run(
+  services: Services,
+  { now, olderThan }: Order,
+  dry: boolean,
+  sums: Map<string, Amount>,
+): Promise<void> {
   const settings = services.config.retention;
   let needed: Promise<Needed> | undefined;
   for (const [kind, chore] of Object.entries(CHORES)) {

@@ -47,7 +47,10 @@ export function upkeepRoutes(api: Api, services: Services): void {
 
   api.get(
     "/v1/retention",
-    { config, schema: { summary: "How long each thing is kept, and what is stored", response: { 200: RetentionView } } },
+    {
+      config,
+      schema: { summary: "How long each thing is kept, and what is stored", response: { 200: RetentionView } },
+    },
     async () => ({ settings: services.config.retention, stored: await measureStore(services) }),
   );
 
@@ -55,7 +58,11 @@ export function upkeepRoutes(api: Api, services: Services): void {
     "/v1/clean",
     {
       config,
-      schema: { summary: "Remove what is past its time, or only count it", body: CleanRequest, response: { 200: CleanReply } },
+      schema: {
+        summary: "Remove what is past its time, or only count it",
+        body: CleanRequest,
+        response: { 200: CleanReply },
+      },
     },
     async ({ body: { dry_run, older_than_seconds, as_of }, principal }) => {
       const now = new Date(Math.min(Date.now(), Date.parse(as_of ?? "") || Infinity));

@@ -1,3 +1,4 @@
+import type * as z from "zod";
 import type { LogBatch } from "../../proto/invocation.js";
 import type { Tx } from "../prisma/database.js";
 import { Prisma } from "../prisma/generated/client.js";
@@ -52,7 +53,7 @@ const WHOLE_ROW = sql`octet_length(it::text)`;
 export const logs: Chore = async function* (pass) {
   const batches = sql`FROM log_batch WHERE task_id = it.id AND sequence <> ${REMOVAL_NOTE}`;
   const text = `A clean-up removed this task's logs on ${new Date().toISOString().slice(0, 10)}.`;
-  const note: LogBatch = { version: 1, entries: [{ kind: "note", text }] };
+  const note: z.infer<typeof LogBatch> = { version: 1, entries: [{ kind: "note", text }] };
   yield* sweep(pass, {
     table: "task",
     key: "id",
