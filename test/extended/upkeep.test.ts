@@ -48,7 +48,7 @@ async function restoredLaptop(from) {
 }
 
 beforeAll(async () => {
-  const env = { COUNTERSIGN_SECRET_KEY: "another dummy secret, of 32 characters" };
+  const env = { COUNTERSIGN_SECRET_KEY: "another-dummy-secret-of-over-32-characters" };
   [laptop, team] = await Promise.all([Embedded.start(), Team.start({ runner: false, env })]);
   root = laptop.repository({ "a.txt": "one\n" });
   other = laptop.repository({ "src/b.txt": "old\n", "untouched.txt": "large\n" });
@@ -71,7 +71,6 @@ test("a backup is private, hides its secrets, and replaces no file unasked", asy
     expect(text).not.toContain(secret);
   }
   expect(await admin(laptop.caller, ["backup", file])).toMatchObject({ code: 2, file });
-  if (!fs.existsSync(FIXTURE)) fs.copyFileSync(file, FIXTURE);
 });
 
 test("a restore that is refused changes nothing", async () => {
@@ -138,7 +137,7 @@ test("a clean-up spares waiting work, and keeps every diff", async () => {
   expect(await team.run(other, "cat untouched.txt >copy.txt", "--allow", ".")).toMatchObject({ code: 0 });
 });
 
-test("a remote admin's backup restores to a laptop, where old receipts hold without their key", async () => {
+test("a remote admin's backup restores to a laptop, where old receipts hold without their key @slow", async () => {
   const remote = join(team.caller.folder, "team.tar.gz");
   expect((await admin(team.caller, ["backup", remote], PASSPHRASE)).message).toContain("server's own home");
   expect(await admin(team.caller, ["backup", remote])).toMatchObject({ code: 0, tasks: 4 });
