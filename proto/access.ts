@@ -103,7 +103,7 @@ export const TokenRequest = z.strictObject({
   /** The most that it may do, whatever its holder may. */
   scope: Role.optional(),
   /** Where it works. By default, wherever its holder has a role. */
-  repositories: z.array(RepositoryName).max(1000).optional(),
+  repositories: z.array(RepositoryName).min(1, "must name a repository, or be left out").max(1000).optional(),
   expires_in_seconds: z.number().positive().max(MAX_TOKEN_SECONDS, "must be at most ten years").optional(),
 });
 export type TokenRequest = z.infer<typeof TokenRequest>;

@@ -41,6 +41,8 @@ export async function openAccount(
   grants: Grant[],
   by: Actor | null,
 ): Promise<{ row: AccountRow; added: boolean }> {
+  // No URL could name it.
+  if (/^\.\.?$/.test(name)) throw new HttpFailure(400, "A name needs more than dots.");
   const key = { kind: storedKind(kind), name };
   const { count } = await tx.principal.createMany({
     data: [{ ...key, service: kind === "service" }],

@@ -157,7 +157,7 @@ async function findRow(
 
 async function findOwnRow(db: Db, by: Principal, name: string): Promise<Row> {
   const row = await findRow(db, { name });
-  if (row.addedById !== by.id) requireRole(by, "admin", name);
+  requireRole(by, row.addedById === by.id ? "approver" : "admin", name);
   return row;
 }
 

@@ -14,7 +14,7 @@ import { addRemote, listRemotes, openRemote, removeRemote, setCredential } from 
 import { takeRemoteSnapshot } from "./snapshots.js";
 
 export function remoteRoutes(api: Api, services: Services): void {
-  const config = { access: { role: "admin", own: "member", of: "remote" } } as const;
+  const config = { access: { role: "admin", own: "approver", of: "remote" } } as const;
   const params = z.object({ name: RemoteName });
   const response = { 200: RemoteView };
 

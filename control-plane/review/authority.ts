@@ -147,7 +147,7 @@ export function leadVerdict(task: Task): Approval | undefined {
 
 /** What policy asks for, and the rule that a member never has the last word. */
 function requiredQuorums(task: Task, byMember: boolean): Quorum[] {
-  if (isPart(task) || task.fanout?.strategy === "separate" || task.purpose) return [];
+  if (isPart(task) || task.fanout?.strategy === "separate") return [];
   const quorums = quorumsFor(rulesOf(task), ownersOf(task));
   if (!byMember || wantsAnswer(task)) return quorums;
   const source = `the role member on ${shortName(task.repository_name)}`;

@@ -10,7 +10,7 @@ export interface Subscription {
   follow: boolean;
   /** The cursor after which logs are wanted. Without it, none are sent. */
   logs_after?: number;
-  /** Asked each time that there may be news. The stream ends when it is false. */
+  /** Asked before anything is sent. The stream ends when it is false. */
   isAllowed: () => Promise<boolean>;
 }
 
@@ -36,14 +36,15 @@ export async function* liveEvents(
     let cursor = logs_after;
     for (let sent = ""; !stopping.aborted;) {
       const changed = new Promise<void>((resolve) => (wake = resolve));
-      if (sent && !(await isAllowed())) return;
       // The task is read first, so that its last logs cannot be missed.
       const task = await viewTask(db, id);
-      if (cursor !== undefined) {
-        for await (const event of logsAfter(db, id, cursor)) {
-          cursor = event.cursor;
-          yield frame(event);
-        }
+      for (let more = true; more;) {
+        const logs = cursor === undefined ? [] : await logsAfter(db, id, cursor);
+        // After each read, since a slow reader can stay behind for as long as it likes.
+        if (!(await isAllowed())) return;
+        yield* logs.map(frame);
+        cursor = logs.at(-1)?.cursor ?? cursor;
+        more = logs.length === LOG_PAGE;
       }
       const latest = frame({ type: "task", task });
       yield latest === sent ? ":\n\n" : latest;
@@ -63,20 +64,16 @@ export async function* liveEvents(
   }
 }
 
-async function* logsAfter(db: Db, taskId: string, after: number): AsyncGenerator<Extract<LiveEvent, { type: "log" }>> {
-  for (let cursor = after, more = true; more;) {
-    const rows = await db.logBatch.findMany({
-      where: { taskId, id: { gt: cursor } },
-      orderBy: { id: "asc" },
-      take: LOG_PAGE,
-    });
-    for (const row of rows) {
-      cursor = Number(row.id);
-      const { entries } = LogBatch.parse(JSON.parse(row.document));
-      yield { type: "log", cursor, invocation: row.invocationId, at: row.at.toISOString(), entries };
-    }
-    more = rows.length === LOG_PAGE;
-  }
+async function logsAfter(db: Db, taskId: string, after: number): Promise<Extract<LiveEvent, { type: "log" }>[]> {
+  const rows = await db.logBatch.findMany({
+    where: { taskId, id: { gt: after } },
+    orderBy: { id: "asc" },
+    take: LOG_PAGE,
+  });
+  return rows.map(({ id, invocationId, at, document }) => {
+    const { entries } = LogBatch.parse(JSON.parse(document));
+    return { type: "log", cursor: Number(id), invocation: invocationId, at: at.toISOString(), entries };
+  });
 }
 
 function frame(event: LiveEvent): string {

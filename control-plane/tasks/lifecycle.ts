@@ -309,8 +309,8 @@ function afterGates(move: Move, { invocation, result }: Finished): Step {
 
   const evidence = evidenceOf(move.task);
   if (evidence) {
-    // With no binding, nothing of a benchmark can be approved, and no task of one is ever left waiting.
-    if (move.task.purpose === "bench") {
+    // With no binding, nothing of a benchmark or a canary can be approved, and none is ever left waiting.
+    if (move.task.purpose) {
       return move.leave("passed", "lead_review").set({ message: explain.BENCH_PASSED }).stay();
     }
     move.set({ binding: isPart(move.task) ? null : bindingOf(evidence) }).leave("passed", "lead_review");

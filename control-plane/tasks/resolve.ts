@@ -1,5 +1,6 @@
 import type { SubmitRequest } from "../../proto/api.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
+import { Failure } from "../../proto/status.js";
 import { newSubtask, refuseOversized, type Subtask } from "../../proto/tree.js";
 import type { Principal } from "../auth/principal.js";
 import { admitSnapshot } from "../repos/access.js";
@@ -22,6 +23,9 @@ export async function resolveTask(services: Services, principal: Principal, aske
 }
 
 async function resolveRequest(services: Services, principal: Principal, asked: SubmitRequest): Promise<Resolved> {
+  if (asked.purpose === "canary") {
+    throw new Failure("needs_context", "A canary takes no snapshot of a repository.\nNext: POST /v1/canaries");
+  }
   const lead = identified(principal);
   const { name, snapshot } = await admitSnapshot(services, principal, asked.snapshot);
   const request = { ...asked, task: await admitSource(services, principal, asked.task) };

@@ -5,6 +5,7 @@ import { isLed } from "../../proto/tree.js";
 import type { Launch } from "../../proto/trigger-config.js";
 import { findUser, type Principal } from "../auth/principal.js";
 import { requireRole } from "../auth/roles.js";
+import type { Tx } from "../prisma/database.js";
 import { openRemote, type Remote } from "../remotes/registry.js";
 import { takeRemoteSnapshot } from "../remotes/snapshots.js";
 import type { Services } from "../services.js";
@@ -54,13 +55,18 @@ export async function openLaunch(
   { repo, user }: Launch,
 ): Promise<{ principal: Principal; remote: Remote }> {
   const remote = await openRemote(services, { name: repo });
-  const principal = await findUser(services.db, user);
-  if (!principal) {
-    const next = `countersign admin user add ${user} --role approver --repo ${repo}`;
-    throw new Failure("needs_context", `There is no user ${user}, or that user is disabled.\nNext: ${next}`);
+  return { principal: await actingUser(services.db, user, repo), remote };
+}
+
+/** Throws unless that user could start a task there now. */
+export async function actingUser(db: Tx, name: string, repo: string): Promise<Principal> {
+  const user = await findUser(db, name);
+  if (!user) {
+    const next = `countersign admin user add ${name} --role approver --repo ${repo}`;
+    throw new Failure("needs_context", `There is no user ${name}, or that user is disabled.\nNext: ${next}`);
   }
-  requireRole(principal, "member", repo);
-  return { principal, remote };
+  requireRole(user, "member", repo);
+  return user;
 }
 
 /** Nothing more happens to it until someone acts. */

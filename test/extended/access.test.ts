@@ -69,7 +69,10 @@ async function browser(token = undefined, headers = {}) {
 }
 
 beforeAll(async () => {
-  const config = { forges: { hosts: [remotes] }, access: { anonymous_requests_per_minute: 100_000 } };
+  const schedules = {
+    nightly: { cron: "0 0 1 1 *", repo: PAYROLL, user: "author", task: { goal: GOAL, gates: ["true"] } },
+  };
+  const config = { schedules, forges: { hosts: [remotes] }, access: { anonymous_requests_per_minute: 100_000 } };
   cs = await Team.start({ runner: false, config });
   const limits = { requests_per_minute: 30, anonymous_requests_per_minute: 30 };
   const { COUNTERSIGN_DATABASE_URL, COUNTERSIGN_NATS_URL } = cs.server.env;
@@ -182,7 +185,7 @@ describe("every route", () => {
         const refused = [401, 403].includes(reply.status) || reply.status >= 500;
         const told = caller.here
           ? []
-          : [task.id, GOAL, PAYROLL].filter((secret) => !path.includes(secret) && body.includes(secret));
+          : [task.id, GOAL, PAYROLL, "nightly"].filter((secret) => !path.includes(secret) && body.includes(secret));
         return [
           [`${method} ${url}`, hidden ? "hidden" : refused ? reply.status : "allowed", told],
           [`${method} ${url}`, expected(access, caller), []],
@@ -236,6 +239,14 @@ describe("knowing an id or a hash", () => {
     };
     expect(await read(tokens.viewer)).toContain("a.txt");
     expect(await read(tokens.outsider)).toContain("No task's id starts");
+  });
+
+  test("a member cannot pass a task off as a canary, nor learn another's schedule", async () => {
+    const posed = await submit(tokens.author, PAYROLL, {}, { purpose: "canary" });
+    expect(posed).toMatchObject({ code: 400, message: expect.stringContaining("/v1/canaries") });
+    const run = await call(tokens.outsider, "/schedules/x/run", {});
+    expect(run).toEqual({ code: 404, status: "needs_context", message: 'You have no schedule "x".' });
+    expect(await asOwner("/tokens", { kind: "user", name: "admin", repositories: [] })).toMatchObject({ code: 400 });
   });
 
   test("a batch over two repositories is seen only by those who see both", async () => {

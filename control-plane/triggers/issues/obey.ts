@@ -1,11 +1,10 @@
 import type { Actor } from "../../../proto/actor.js";
 import { Failure } from "../../../proto/status.js";
-import { findUser } from "../../auth/principal.js";
 import { appendToLedger } from "../../ledger/ledger.js";
 import type { Tx } from "../../prisma/database.js";
 import { memberOf } from "../../review/members.js";
 import { changeTask } from "../../tasks/transaction.js";
-import { asFailure, isResting, isStored, launch, mayPass } from "../launch.js";
+import { actingUser, asFailure, isResting, isStored, launch, mayPass } from "../launch.js";
 import * as comments from "./comments.js";
 import { revisionFor, taskFor } from "./goal.js";
 import { decide, Order, type Decision } from "./orders.js";
@@ -101,7 +100,7 @@ async function revise(thread: Thread, revisions: Pending[]): Promise<void> {
     if (!isResting(change.task)) return;
     const message = revisionFor(revisions.map(({ order }) => order));
     // The order acts with the role of the user in whose name the task runs, as that role is now.
-    const user = (await findUser(change.tx, change.task.created_by.name)) ?? { grants: [] };
+    const user = await actingUser(change.tx, change.task.created_by.name, change.task.repository_name);
     await change.dispatch({ type: "revised", message, by: senderOf(last), member_of: memberOf(user, change.task) });
     thread.memory.place = last.place;
     await record(thread, change.tx, revisions, { state: "revised", taskId, reply: comments.revising(taskId) });

@@ -1,8 +1,10 @@
 import * as z from "zod";
+import { EVERY } from "../../../proto/access.js";
 import { samePrincipal } from "../../../proto/actor.js";
 import { TaskView } from "../../../proto/task.js";
+import { clip } from "../../../proto/text.js";
 import { Limit, ScheduleDetail, ScheduleList } from "../../../proto/trigger.js";
-import { requireRole } from "../../auth/roles.js";
+import { holds, requireRole } from "../../auth/roles.js";
 import { HttpFailure } from "../../errors.js";
 import type { Api, Services } from "../../services.js";
 import { viewTask } from "../../tasks/queries.js";
@@ -47,6 +49,9 @@ export function scheduleRoutes(api: Api, services: Services): void {
       schema: { summary: "Run a schedule now", params, response: { 200: TaskView } },
     },
     async ({ params: { name }, principal }) => {
+      if (!holds(principal, "viewer", EVERY) && services.config.schedules[name]?.user !== principal.name) {
+        throw new HttpFailure(404, `You have no schedule "${clip(name, 64)}".`);
+      }
       const { user, repo } = requireEntry(services, "schedules", name);
       if (!principal.admin && !samePrincipal(principal, { kind: "user", name: user })) {
         throw new HttpFailure(403, `The tasks of ${name} are ${user}'s, so only ${user} or an admin may run it.`);
