@@ -17,7 +17,8 @@ export async function loginByBrowser(client: Client): Promise<string> {
   await openBrowser(new URL(url));
   tell("Waiting for that. Ctrl-C gives up.");
   let fault = "";
-  for (; Date.now() < deadline; await sleep(POLL_MS)) {
+  while (Date.now() < deadline) {
+    await sleep(POLL_MS);
     try {
       const { token } = await client.post("/logins/token", { secret }, LoginResult);
       if (token !== null) return token;
