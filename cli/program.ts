@@ -11,6 +11,7 @@ import { addOperationCommands } from "./program-operations.js";
 import { addReportCommands } from "./program-reports.js";
 import { addRepositoryCommands } from "./program-repos.js";
 import { addTaskCommands } from "./program-tasks.js";
+import { addTransportCommands } from "./program-transport.js";
 import { addTriggerCommands } from "./program-triggers.js";
 import { addUpkeepCommands } from "./program-upkeep.js";
 
@@ -168,5 +169,6 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
   addOperationCommands(add, administration, program);
   addLedgerCommands(add, administration);
   addUpkeepCommands(add, administration);
+  addTransportCommands(add, administration);
   return program;
 }

@@ -1,12 +1,11 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import swagger from "@fastify/swagger";
-import Fastify, { type FastifyError } from "fastify";
+import type { FastifyError } from "fastify";
 import {
   jsonSchemaTransform,
   jsonSchemaTransformObject,
   serializerCompiler,
   validatorCompiler,
-  type ZodTypeProvider,
 } from "fastify-type-provider-zod";
 import { Done, Problem, ServerInfo } from "../proto/api.js";
 import { packageVersion } from "../proto/package.js";
@@ -46,16 +45,6 @@ export interface Host {
   requestStop: () => void;
   /** Answers a caller's request to `/mcp`, once its token has been checked. */
   serveMcp: (request: IncomingMessage, response: ServerResponse, body: unknown) => Promise<void>;
-}
-
-export function createApi(): Api {
-  const logger = { level: "warn", stream: process.stderr };
-  return Fastify({
-    logger,
-    bodyLimit: 2 << 20,
-    forceCloseConnections: true,
-    return503OnClosing: false,
-  }).withTypeProvider<ZodTypeProvider>();
 }
 
 export async function addRoutes(api: Api, services: Services, { requestStop, serveMcp }: Host): Promise<void> {

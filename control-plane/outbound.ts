@@ -3,11 +3,10 @@ import { Agent as HttpAgent, type IncomingMessage } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { join } from "node:path";
 import { createSecureContext, rootCertificates } from "node:tls";
+import { usualBundles } from "../proto/authorities.js";
 import { send, type HttpRequest } from "../proto/http.js";
 import type { NetworkConfig } from "../proto/network.js";
 import { codeOf, Failure, messageOf } from "../proto/status.js";
-
-const SYSTEM_BUNDLES = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
 /** The way to registries and forges: through the configured proxy, trusting the configured authority. */
 export class Outbound {
@@ -75,8 +74,7 @@ export class Outbound {
         throw new Failure("needs_context", `network.ca_file: ${file} cannot be read (${String(codeOf(error))}).`);
       }
     };
-    const present = [...SYSTEM_BUNDLES, process.env.NODE_EXTRA_CA_CERTS ?? ""].filter((file) => existsSync(file));
-    const files = new Set([...present, ...(this.network.ca_file ? [this.network.ca_file] : [])]);
+    const files = new Set([...usualBundles(), ...(this.network.ca_file ? [this.network.ca_file] : [])]);
     return [...rootCertificates, ...[...files].map(read)];
   }
 }

@@ -1,12 +1,11 @@
 import { setMaxListeners } from "node:events";
-import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { OWNER } from "../proto/actor.js";
 import type { Bus } from "../proto/bus/bus.js";
 import type { ServerConfig } from "../proto/config.js";
 import { isLoopback } from "../proto/loopback.js";
-import { codeOf, Failure, messageOf } from "../proto/status.js";
-import { addRoutes, createApi, type Host } from "./app.js";
+import { Failure, messageOf } from "../proto/status.js";
+import { addRoutes, type Host } from "./app.js";
 import { ensureToken } from "./auth/accounts.js";
 import { answerRunners } from "./fleet/requests.js";
 import { sweepUntilStopped } from "./fleet/sweeper.js";
@@ -18,7 +17,14 @@ import { Mirrors } from "./remotes/mirrors.js";
 import { KEY_VARIABLE, Vault } from "./remotes/vault.js";
 import { Repositories } from "./repos/repositories.js";
 import { ReviewDesk } from "./review/desk.js";
+import { maskingResults } from "./secrets/results.js";
+import { learnSettings } from "./secrets/sources.js";
+import { keepMasking } from "./secrets/tails.js";
 import type { Services } from "./services.js";
+import { createApi } from "./transport/api.js";
+import { Certificate } from "./transport/certificate.js";
+import { listen, type Addresses } from "./transport/listen.js";
+import { natsRoutes } from "./transport/routes.js";
 import { prepareTriggers, runTriggers } from "./triggers/loop.js";
 import { keepUp } from "./upkeep/loop.js";
 
@@ -35,8 +41,7 @@ export interface ControlPlaneOptions extends Host {
   readConfig: Services["readConfig"];
 }
 
-export interface ControlPlane {
-  port: number;
+export interface ControlPlane extends Addresses {
   /** Returns `current` if it still names that principal, and a new token otherwise. */
   ownerToken(current?: string): Promise<string>;
   runnerToken(current?: string): Promise<string>;
@@ -45,12 +50,14 @@ export interface ControlPlane {
 
 export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
   const { home, config, configPath, databaseUrl, bus, host, port } = options;
+  learnSettings(options);
+  const certificate = Certificate.open(config.tls, configPath);
   const vault = new Vault(home, process.env[KEY_VARIABLE]);
   const database = await openDatabase(options);
   const { db } = database;
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
-  const api = createApi();
+  const api = createApi(config.tls);
   const repositories = new Repositories(db, home, databaseUrl ? "database" : "disk");
   const services: Services = {
     db,
@@ -76,29 +83,27 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     await database.close();
     throw error;
   });
+  let addresses: Addresses;
   try {
     await prepareTriggers(services);
     await addRoutes(api, services, options);
-    await api.listen({ host, port });
+    natsRoutes(api, services);
+    addresses = await listen(api, { host, port }, certificate);
   } catch (error) {
     await database.close();
-    const code = codeOf(error) ?? "";
-    if (!["EADDRINUSE", "EACCES", "EADDRNOTAVAIL", "ENOTFOUND"].includes(code)) throw error;
-    throw new Failure(
-      "needs_context",
-      `Cannot listen on ${host}:${String(port)} (${code}). Choose another --host or --port.`,
-    );
+    throw error;
   }
-  bus.serve(answerRunners(services));
+  bus.serve(maskingResults(services, answerRunners(services)));
   const sweeping = Promise.all([
     sweepUntilStopped(services),
     keepWatch(services),
     runTriggers(services),
     keepUp(services),
+    keepMasking(services),
   ]);
 
   return {
-    port: (api.server.address() as AddressInfo).port,
+    ...addresses,
     ownerToken: (current) => ensureToken(services, { kind: "user", name: OWNER }, current),
     runnerToken: (current) => ensureToken(services, { kind: "runner", name: "embedded" }, current),
     async stop() {

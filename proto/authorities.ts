@@ -6,11 +6,14 @@ export const CA_VARIABLE = "COUNTERSIGN_CA_FILE";
 
 const SYSTEM_BUNDLES = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
+export function usualBundles(): string[] {
+  return [...SYSTEM_BUNDLES, process.env.NODE_EXTRA_CA_CERTS ?? ""].filter((file) => existsSync(file));
+}
+
 /** Node's, the system's and NODE_EXTRA_CA_CERTS. Naming any authority to Node makes it forget its own. */
 export async function usualAuthorities(): Promise<string[]> {
   const { rootCertificates } = await import("node:tls");
-  const files = [...SYSTEM_BUNDLES, process.env.NODE_EXTRA_CA_CERTS ?? ""].filter((file) => existsSync(file));
-  return [...rootCertificates, ...files.map((file) => readFileSync(file, "utf8"))];
+  return [...rootCertificates, ...usualBundles().map((file) => readFileSync(file, "utf8"))];
 }
 
 /** The PEM text of COUNTERSIGN_CA_FILE, if that is set. */
@@ -42,6 +45,7 @@ export function handshakeRemedy(error: unknown): string | undefined {
   const code = codeOf(error) ?? "";
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") return "use a name that the server's certificate lists";
   if (/^CERT_(HAS_EXPIRED|NOT_YET_VALID)$/.test(code)) return "renew the server's certificate, or correct this clock";
+  if (/wrong version number/.test(messageOf(error))) return "that port has no TLS; check the URL";
   if (/CERT|UNABLE_TO_VERIFY/.test(code))
     return `for a private certificate authority, set ${CA_VARIABLE} to its PEM file`;
   return undefined;

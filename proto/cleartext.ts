@@ -17,12 +17,21 @@ export function allowsCleartext({ allowCleartext }: CleartextTerms = {}): boolea
   return allowCleartext === true || /^(1|true)$/i.test(process.env[CLEARTEXT_VARIABLE]?.trim() ?? "");
 }
 
+export function toleratesCleartext(terms: CleartextTerms): boolean {
+  return allowsCleartext(terms) || predatesRoles(terms.token ?? "");
+}
+
 /** Call it before a credential goes to `url` without TLS. `remedy` says how to get TLS. */
-export function checkCleartext(url: URL, terms: CleartextTerms, remedy: string): void {
+export function checkCleartext(
+  url: URL,
+  terms: CleartextTerms,
+  remedy: string,
+  setting = `${CLEARTEXT_VARIABLE}=1`,
+): void {
   if (isLoopback(url.hostname) || allowsCleartext(terms)) return;
   const place = `${url.protocol}//${url.host}`;
-  const next = `Next: ${remedy}; on a network that you trust, set ${CLEARTEXT_VARIABLE}=1`;
-  if (!predatesRoles(terms.token ?? "")) {
+  const next = `Next: ${remedy}; on a network that you trust, set ${setting}`;
+  if (!toleratesCleartext(terms)) {
     throw new Failure(
       "needs_context",
       `${place} has no TLS, so credentials would cross the network in the clear.\n${next}`,

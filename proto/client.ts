@@ -33,6 +33,11 @@ export function isPassing(error: unknown): error is Failure {
   return error instanceof Unreachable || (error instanceof Failure && error.details.retry === true);
 }
 
+/** Refuses an endpoint whose token would cross the network in the clear, unless that is allowed. */
+export function checkEndpoint(endpoint: Endpoint, url = new URL(endpoint.url)): void {
+  if (url.protocol !== "https:") checkCleartext(url, endpoint, "use the server's https URL");
+}
+
 const agents = new Map<string | undefined, Promise<Agent | undefined>>();
 
 /** Kept, since parsing the authorities takes longer than most requests. */
@@ -69,9 +74,8 @@ export class Client {
     const headers = { ...request.headers, ...this.headers, authorization: `Bearer ${token}` };
     try {
       const target = new URL(`${url.replace(/\/+$/, "")}/v1${path}`);
-      const secure = target.protocol === "https:";
-      if (!secure) checkCleartext(target, this.endpoint, "use the server's https URL");
-      const agent = secure ? await agentTrusting(this.endpoint.ca) : undefined;
+      checkEndpoint(this.endpoint, target);
+      const agent = target.protocol === "https:" ? await agentTrusting(this.endpoint.ca) : undefined;
       return await send(target, { method: "GET", agent, ...request, headers });
     } catch (error) {
       request.signal?.throwIfAborted();

@@ -1,5 +1,6 @@
 import type { LogEntry } from "../proto/invocation.js";
 import { count, plain } from "../proto/text.js";
+import { firstWord, withoutLastWord } from "./words.js";
 
 const HEAD_CHARACTERS = 512 * 1024;
 const TAIL_CHARACTERS = 128 * 1024;
@@ -24,15 +25,22 @@ export class Log {
   constructor(private readonly send: (sequence: number, entries: LogEntry[]) => Promise<unknown>) {}
 
   add(kind: LogEntry["kind"], text: string): void {
-    for (let at = 0; at < text.length; at += BATCH_CHARACTERS) {
-      const entry = { kind, text: text.slice(at, at + BATCH_CHARACTERS) };
-      if (this.room > 0) this.queue(entry);
-      else this.holdBack(entry);
+    for (let rest = text; rest;) {
+      const part = rest.length > BATCH_CHARACTERS ? withoutLastWord(rest.slice(0, BATCH_CHARACTERS)) : rest;
+      if (this.room > 0) this.queue({ kind, text: part });
+      else this.holdBack({ kind, text: part });
+      rest = rest.slice(part.length);
     }
   }
 
   /** Releases what was held back, and gives the next program a cap of its own. */
   endSection(): void {
+    const [first] = this.tail;
+    if (this.dropped > 0 && first?.kind === "output") {
+      const { length } = firstWord(first.text);
+      first.text = first.text.slice(length);
+      this.dropped += length;
+    }
     if (this.dropped > 0) this.queue({ kind: "note", text: `${count(this.dropped, "character")} of output left out.` });
     for (const entry of this.tail) this.queue(entry);
     [this.tail, this.tailSize, this.dropped, this.room] = [[], 0, 0, HEAD_CHARACTERS];
@@ -57,6 +65,10 @@ export class Log {
   }
 
   private holdBack(entry: LogEntry): void {
+    // The word that crosses the cap is finished.
+    const word = entry.kind === "output" && this.tail.length + this.dropped === 0 ? firstWord(entry.text) : "";
+    if (word) this.queue({ kind: "output", text: word });
+    entry.text = entry.text.slice(word.length);
     this.tail.push(entry);
     this.tailSize += entry.text.length + ENTRY_OVERHEAD;
     for (

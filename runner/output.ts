@@ -1,6 +1,7 @@
 import { StringDecoder } from "node:string_decoder";
 import { count, plain } from "../proto/text.js";
 import { Stop, type Exec } from "./sandbox/sandbox.js";
+import { withoutFirstWord, withoutLastWord } from "./words.js";
 
 /** The start and end of a text of any length, in constant memory. */
 export class Excerpt {
@@ -20,12 +21,13 @@ export class Excerpt {
   text(most = this.most): string {
     if (this.length <= most) return plain(this.head);
     const start = Math.floor(most / 4);
-    const gap = `\n[${count(this.length - most, "character")} left out]\n`;
-    return plain(this.head.slice(0, start)) + gap + plain(this.tail.slice(start - most));
+    const [head, tail] = [withoutLastWord(this.head.slice(0, start)), withoutFirstWord(this.tail.slice(start - most))];
+    const gap = `\n[${count(this.length - head.length - tail.length, "character")} left out]\n`;
+    return plain(head) + gap + plain(tail);
   }
 
   end(): string {
-    return plain(this.tail);
+    return plain(this.length > this.most ? withoutFirstWord(this.tail) : this.tail);
   }
 }
 

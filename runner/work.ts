@@ -20,6 +20,7 @@ import { relayModelCalls } from "./model-calls.js";
 import { asText } from "./output.js";
 import { Stop, type Sandbox } from "./sandbox/sandbox.js";
 import { retry } from "./signals.js";
+import { clipWords } from "./words.js";
 import { capture, inWorkspace, workloadEnv } from "./workspace.js";
 
 const AGENTS: Record<AgentName, Agent> = { "claude-code": claudeCode, codex, gemini, qwen, command };
@@ -40,7 +41,7 @@ export async function work(
   spoolFolder: string,
 ): Promise<Ending> {
   const { outcome, message } = await runAgent(sandbox, manifest, lease);
-  const ending = { outcome, message: clip(message, MAX_MESSAGE_LENGTH) };
+  const ending = { outcome, message: clipWords(message, MAX_MESSAGE_LENGTH) };
   if (manifest.answers ?? manifest.leads) {
     void sandbox.destroy();
     if (manifest.answers && outcome === "completed") await lease.uploadAnswer(clip(message, MAX_ANSWER_BYTES + 1));

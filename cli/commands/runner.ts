@@ -1,6 +1,8 @@
 import Docker from "dockerode";
 import { PinnedAgent } from "../../proto/agent-lock.js";
 import { NatsBus } from "../../proto/bus/nats.js";
+import { KeyRefused } from "../../proto/bus/nats-connection.js";
+import { checkEndpoint, Client, type Endpoint } from "../../proto/client.js";
 import { acquireLock } from "../../proto/lock.js";
 import { Failure } from "../../proto/status.js";
 import { AgentVolumes } from "../../runner/environments/agent-volumes.js";
@@ -9,6 +11,7 @@ import { runRunner } from "../../runner/runner.js";
 import { loadConfig } from "../config.js";
 import { remoteEndpoint } from "../connect.js";
 import { createHome, homePath, variable } from "../home.js";
+import { runnerTerms } from "../nats-terms.js";
 import { ok, print, tell, type Options, type Report } from "../output.js";
 import { exitSoon, stopOnSignals } from "../shutdown.js";
 
@@ -41,6 +44,7 @@ export async function runner(options: Options & { slots?: number }): Promise<und
       "A runner needs COUNTERSIGN_URL, COUNTERSIGN_NATS_URL, and a runner's token in COUNTERSIGN_TOKEN.",
     );
   }
+  checkEndpoint(endpoint);
   const { config } = await loadConfig(options.config);
   const settings = { ...config.runner, slots: options.slots ?? config.runner.slots };
   createHome();
@@ -54,7 +58,7 @@ export async function runner(options: Options & { slots?: number }): Promise<und
   // A runner that cannot start a sandbox must not claim work that another could do. Each task names its own agent.
   await image({ ...options, agent: [] });
 
-  const bus = await NatsBus.connect(natsUrl);
+  const bus = await NatsBus.connect(natsUrl, runnerTerms(endpoint)).catch((error: unknown) => explain(error, endpoint));
   const onReady = (): void => {
     print(ok(`Ready, with ${String(settings.slots)} slots.`, { pid: process.pid }), options);
   };
@@ -70,9 +74,23 @@ export async function runner(options: Options & { slots?: number }): Promise<und
       onReady,
     });
     return undefined;
+  } catch (error) {
+    return await explain(error, endpoint);
   } finally {
     await bus.close();
     lock.release();
     exitSoon();
   }
+}
+
+/** NATS does not say why it refuses a key, but the server can. Asking also has it store the key of an older token. */
+async function explain(error: unknown, endpoint: Endpoint): Promise<never> {
+  if (!(error instanceof KeyRefused)) throw error;
+  const asked = new Client(endpoint).raw("/lease/manifest", { signal: AbortSignal.timeout(10_000) });
+  const code = await asked.then((reply) => reply.resume().statusCode).catch(() => undefined);
+  if (code !== 401 && code !== 403) throw error;
+  throw new Failure(
+    "needs_context",
+    "NATS refused this runner's key: COUNTERSIGN_TOKEN is not a runner's token, or has expired or been revoked.\nNext: countersign admin token create --kind runner NAME, then countersign admin nats-config",
+  );
 }

@@ -1,14 +1,17 @@
 import { rmSync } from "node:fs";
-import { startControlPlane } from "../../control-plane/server.js";
+import { startControlPlane, type ControlPlane } from "../../control-plane/server.js";
 import type { Bus } from "../../proto/bus/bus.js";
 import { MemoryBus } from "../../proto/bus/memory.js";
+import type { ServerConfig } from "../../proto/config.js";
 import { acquireLock, type Lock } from "../../proto/lock.js";
+import { isLoopback } from "../../proto/loopback.js";
 import type { ServerFile } from "../../proto/server-file.js";
 import { Failure } from "../../proto/status.js";
-import { loadConfig } from "../config.js";
+import { loadConfig, type LoadedConfig } from "../config.js";
 import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
 import { SERVER_FILE, serverLock, settingsHash, TEAM_FILE, TOKEN_FILE, variableHashes } from "../local-server.js";
-import { ok, print, type Options } from "../output.js";
+import { serverTerms } from "../nats-terms.js";
+import { ok, print, tell, type Options } from "../output.js";
 import { exitSoon, stopOnSignals, whenAborted } from "../shutdown.js";
 
 export interface ServeOptions extends Options {
@@ -31,8 +34,10 @@ export async function serve(options: ServeOptions): Promise<undefined> {
   const natsUrl = variable("COUNTERSIGN_NATS_URL");
   let bus: Bus | undefined;
   try {
-    bus = natsUrl === undefined ? new MemoryBus() : await connectNats(natsUrl);
-    await serveUntilStopped(options, lock, bus);
+    const settings = settingsHash(options.config);
+    const loaded = await loadConfig(options.config);
+    bus = natsUrl === undefined ? new MemoryBus() : await connectNats(natsUrl, loaded);
+    await serveUntilStopped(options, { ...loaded, settings }, lock, bus);
     return undefined;
   } finally {
     await bus?.close();
@@ -41,8 +46,8 @@ export async function serve(options: ServeOptions): Promise<undefined> {
   }
 }
 
-async function connectNats(url: string): Promise<Bus> {
-  const bus = await (await import("../../proto/bus/nats.js")).NatsBus.connect(url);
+async function connectNats(url: string, loaded: LoadedConfig): Promise<Bus> {
+  const bus = await (await import("../../proto/bus/nats.js")).NatsBus.connect(url, serverTerms(loaded));
   await bus.createQueue().catch(async (error: unknown) => {
     await bus.close();
     throw error;
@@ -50,13 +55,17 @@ async function connectNats(url: string): Promise<Bus> {
   return bus;
 }
 
-async function serveUntilStopped(options: ServeOptions, lock: Lock, bus: Bus): Promise<void> {
-  const settings = settingsHash(options.config);
-  const { config, path: configPath, keys, variables } = await loadConfig(options.config);
+async function serveUntilStopped(
+  options: ServeOptions,
+  loaded: LoadedConfig & { settings: string },
+  lock: Lock,
+  bus: Bus,
+): Promise<void> {
+  const { config, path: configPath, keys, variables, settings } = loaded;
   const stop = stopOnSignals();
   const { host, port, background = false } = options;
   const databaseUrl = variable("COUNTERSIGN_DATABASE_URL");
-  const plane = await startControlPlane({
+  const plane: ControlPlane = await startControlPlane({
     home: homePath(),
     config,
     configPath,
@@ -66,11 +75,10 @@ async function serveUntilStopped(options: ServeOptions, lock: Lock, bus: Bus): P
     port,
     readConfig: async () => (await loadConfig(options.config)).config,
     requestStop: stop.abort.bind(stop),
-    serveMcp: async (...exchange) => (await import("../mcp/http.js")).serveMcp(...exchange),
+    serveMcp: async (...exchange) => (await import("../mcp/http.js")).serveMcp(plane.localUrl, ...exchange),
   });
   try {
-    const reachable = ["0.0.0.0", "::"].includes(host) ? "127.0.0.1" : host.includes(":") ? `[${host}]` : host;
-    const url = `http://${reachable}:${String(plane.port)}`;
+    const { url, localUrl } = plane;
     if (databaseUrl) writeHomeFile(TEAM_FILE, "");
     else rmSync(homePath(TEAM_FILE), { force: true });
     writeHomeFile(TOKEN_FILE, await plane.ownerToken(readHomeFile(TOKEN_FILE)));
@@ -85,14 +93,14 @@ async function serveUntilStopped(options: ServeOptions, lock: Lock, bus: Bus): P
         folder: homePath("embedded-runner"),
         settings: config.runner,
         bus,
-        endpoint: { url, token },
+        endpoint: { url: localUrl, token },
         stopping: stop.signal,
       });
     }
 
     const file: ServerFile = {
       version: 1,
-      url,
+      url: localUrl,
       pid: process.pid,
       lock: lock.name,
       background,
@@ -101,13 +109,19 @@ async function serveUntilStopped(options: ServeOptions, lock: Lock, bus: Bus): P
       variables: variableHashes([...keys, ...variables, "DOCKER_HOST"]),
     };
     writeHomeFile(SERVER_FILE, JSON.stringify(file));
-    print(
-      ok(`Listening on ${url}. The owner's token is in ${homePath(TOKEN_FILE)}.`, { url, pid: process.pid }),
-      options,
-    );
+    if (!isLoopback(host)) warnIfExposed(config, configPath);
+    const consoleUrl = config.public_url ?? url;
+    const message = `Listening on ${url}. The owner's token is in ${homePath(TOKEN_FILE)}.\nThe console is at ${consoleUrl}/`;
+    print(ok(message, { url, console_url: consoleUrl, pid: process.pid }), options);
     await running;
   } finally {
     rmSync(homePath(SERVER_FILE), { force: true });
     await plane.stop();
   }
+}
+
+function warnIfExposed({ tls, public_url }: ServerConfig, configPath: string): void {
+  if (tls.cert_file !== undefined || tls.trust_proxy.length > 0 || public_url?.startsWith("https:")) return;
+  const next = `in ${configPath}, set tls.cert_file and tls.key_file, or tls.trust_proxy behind a proxy that has TLS`;
+  tell(`Warning: other machines can reach this server, and it has no TLS.\nNext: ${next}`);
 }

@@ -1,11 +1,14 @@
 import pg from "pg";
 import { checkBus, checkRoutes, ofAgentsInUse } from "../../control-plane/health/checks.js";
 import { NatsBus } from "../../proto/bus/nats.js";
+import type { NatsTerms } from "../../proto/bus/nats-connection.js";
 import { Topic, type Check } from "../../proto/health.js";
 import { messageOf } from "../../proto/status.js";
 import { checkEngine } from "../../runner/health.js";
 import type { LoadedConfig } from "../config.js";
+import { remoteEndpoint } from "../connect.js";
 import { variable } from "../home.js";
+import { runnerTerms, serverTerms } from "../nats-terms.js";
 
 const DATABASE_MS = 10_000;
 
@@ -15,9 +18,13 @@ export async function checkOffline(loaded: LoadedConfig | undefined, remote: boo
   const unknown = (...names: string[]): Check[] => names.map((name) => new Topic(name).skipped("It needs the server."));
   // A server with no NATS runs sandboxes itself, and a client with NATS is a runner.
   const runsSandboxes = remote === (natsUrl !== undefined);
+  const terms = (): NatsTerms => {
+    const endpoint = remoteEndpoint();
+    return endpoint ? runnerTerms(endpoint) : serverTerms(loaded);
+  };
   return [
     databaseUrl === undefined ? unknown("database") : await checkDatabase(databaseUrl),
-    natsUrl === undefined ? unknown("bus") : await checkBus({ check: () => checkNats(natsUrl) }),
+    natsUrl === undefined ? unknown("bus") : await checkBus({ check: () => checkNats(natsUrl, terms()) }),
     runsSandboxes ? await checkOwnEngine(loaded) : unknown("engine", "image"),
     loaded ? checkRoutes({ config: loaded.config, configPath: loaded.path }) : unknown("key", "pin", "reviewer"),
   ].flat();
@@ -42,7 +49,7 @@ async function checkDatabase(connectionString: string): Promise<Check> {
   }
 }
 
-async function checkNats(url: string): Promise<string> {
-  const bus = await NatsBus.connect(url);
+async function checkNats(url: string, terms: NatsTerms): Promise<string> {
+  const bus = await NatsBus.connect(url, terms);
   return bus.check().finally(() => bus.close());
 }

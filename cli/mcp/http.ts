@@ -9,12 +9,17 @@ import { createServer } from "./server.js";
  * One request, by a server of its own, so that any replica can take the next. Its tools call this replica's API with
  * the request's token, and so can do nothing that its holder could not. They are given no folder.
  */
-export async function serveMcp(request: IncomingMessage, response: ServerResponse, body: unknown): Promise<void> {
+export async function serveMcp(
+  localUrl: string,
+  request: IncomingMessage,
+  response: ServerResponse,
+  body: unknown,
+): Promise<void> {
   const { headers, method, socket } = request;
   const { localAddress = "", localPort } = socket;
-  const url = `http://${isIPv6(localAddress) ? `[${localAddress}]` : localAddress}:${String(localPort)}`;
+  const own = `${"encrypted" in socket ? "https" : "http"}://${isIPv6(localAddress) ? `[${localAddress}]` : localAddress}:${String(localPort)}`;
   // Compared with the socket's address, as a page that rebinds its name controls the Host header too.
-  if (headers.origin !== undefined && headers.origin !== url) {
+  if (headers.origin !== undefined && headers.origin !== own) {
     refuse(response, 403, "A web page may not call /mcp. Use a client that sends no Origin header.");
     return;
   }
@@ -23,7 +28,7 @@ export async function serveMcp(request: IncomingMessage, response: ServerRespons
     return;
   }
 
-  const client = new Client({ url, token: headers.authorization?.split(" ")[1] ?? "" });
+  const client = new Client({ url: localUrl, token: headers.authorization?.split(" ")[1] ?? "" });
   const server = createServer({
     fingerprint: headers[FINGERPRINT_HEADER]?.toString(),
     connect: () => Promise.resolve(client),

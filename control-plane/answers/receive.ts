@@ -4,6 +4,8 @@ import type { Task } from "../../proto/task.js";
 import { HttpFailure } from "../errors.js";
 import { readLeased, withLease, type Lease } from "../fleet/leases.js";
 import { conceal, storedView } from "../repos/views.js";
+import { maskAll } from "../secrets/known.js";
+import { learnSecrets } from "../secrets/sources.js";
 import type { Services } from "../services.js";
 import { checkAnswer } from "./check.js";
 import { CitedFiles } from "./citations.js";
@@ -27,5 +29,7 @@ export async function answerOf(services: Services, task: Task, message: string):
   const now = await storedView(services, snapshot, snapshot.tree, task);
   const before = against === undefined ? undefined : (await conceal(services, snapshot, against, task)).tree;
   using objects = (await services.repositories.open(snapshot.repository, [now, before ?? now])).objects();
-  return await checkAnswer(kind, message, new CitedFiles(objects, { now, before }));
+  await learnSecrets(services);
+  // Masked last, since a quotation is checked against its file.
+  return maskAll(await checkAnswer(kind, message, new CitedFiles(objects, { now, before })));
 }

@@ -1,7 +1,8 @@
 import { atLeast, Grant, Role, roleOn, type TokenView } from "../../proto/access.js";
 import type { Actor } from "../../proto/actor.js";
+import { nkeyOf } from "../../proto/bus/nkey.js";
 import { sha256 } from "../../proto/hash.js";
-import { newToken } from "../../proto/token.js";
+import { newToken, predatesRoles } from "../../proto/token.js";
 import { appendToLedger } from "../ledger/ledger.js";
 import type { Db, Tx } from "../prisma/database.js";
 import type { Token } from "../prisma/generated/client.js";
@@ -25,6 +26,9 @@ export interface Issued {
   expiresAt: Date | null;
 }
 
+/** The hashes of the older runner tokens whose keys this process has seen to. */
+const keyed = new Set<string>();
+
 /** Enough of its hash to name a token in public. */
 export function tokenId(hash: string): string {
   return hash.slice(0, 12);
@@ -35,8 +39,15 @@ export function inSeconds(seconds: number): Date {
 }
 
 /** Tokens are 256 random bits, so a fast hash is enough to make the stored form useless to a thief. */
-export function authenticate(db: Db, token: string, uses: TokenUse[] = ["api"]): Promise<Principal | undefined> {
-  return holderOf(db, sha256(token), uses);
+export async function authenticate(db: Db, token: string, uses: TokenUse[] = ["api"]): Promise<Principal | undefined> {
+  const hash = sha256(token);
+  const holder = await holderOf(db, hash, uses);
+  // An earlier release stored no key, and only the token itself can give it.
+  if (holder?.kind === "runner" && predatesRoles(token) && !keyed.has(hash)) {
+    await db.token.updateMany({ where: { sha256: hash, natsKey: null }, data: { natsKey: nkeyOf(token).publicKey } });
+    keyed.add(hash);
+  }
+  return holder;
 }
 
 export async function holderOf(db: Db, hash: string, uses: TokenUse[]): Promise<Principal | undefined> {
@@ -69,7 +80,8 @@ export async function issueToken(
   by: Actor | null,
 ): Promise<Issued> {
   const token = newToken();
-  const row = await tx.token.create({ data: { ...terms, sha256: sha256(token), principalId: holder.id } });
+  const natsKey = holder.kind === "runner" ? nkeyOf(token).publicKey : null;
+  const row = await tx.token.create({ data: { ...terms, natsKey, sha256: sha256(token), principalId: holder.id } });
   const { use, label, scope, repositories, expiresAt } = row;
   const id = tokenId(row.sha256);
   if (use === "session") await appendToLedger(tx, null, [{ type: "signed_in", data: { id, by } }]);

@@ -5,6 +5,7 @@ import type { Reviewer } from "../../proto/review.js";
 import { Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
 import { NO_TOKENS } from "../../proto/usage.js";
+import { mask } from "../secrets/known.js";
 import type { Services } from "../services.js";
 import { awaitedCall } from "../tasks/move.js";
 import { changeTask } from "../tasks/transaction.js";
@@ -17,7 +18,7 @@ import { limitOf } from "./limits.js";
 import { mostOutput, windowOf } from "./prices.js";
 import { protocolOf } from "./protocols/choose.js";
 import type { Inquiry, Medium } from "./protocols/protocol.js";
-import { findProvider, withoutKey } from "./providers.js";
+import { findProvider } from "./providers.js";
 
 export interface Question {
   system: string;
@@ -45,8 +46,6 @@ export interface Answer {
 const FIRST_WAIT_SECONDS = 0.5;
 const LONGEST_BACK_OFF_SECONDS = 15;
 const LONGEST_WAIT_SECONDS = 60;
-/** A shorter key is a local server's placeholder, and may well be a word of the answer. */
-const SHORTEST_SECRET = 16;
 
 /** One call with no tools. Throws a Failure unless the model finished its answer. */
 export async function ask(services: Services, asker: Asker, question: Question): Promise<Answer> {
@@ -117,8 +116,7 @@ async function tryOnce(services: Services, asker: Asker, asked: Asked, deadline:
     );
   }
   const [model = null] = result.meter.models;
-  const text = result.transcript.text();
-  return { model, text: (provider.key?.length ?? 0) < SHORTEST_SECRET ? text : withoutKey(text, provider) };
+  return { model, text: mask(result.transcript.text()) };
 }
 
 /** Reserves the most that the call can cost, provided that the task still waits for it. */

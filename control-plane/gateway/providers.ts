@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { ProviderConfig } from "../../proto/provider.js";
 import { codeOf, Failure } from "../../proto/status.js";
+import { mask, remember } from "../secrets/known.js";
 import type { Services } from "../services.js";
 
 export interface Provider extends ProviderConfig {
@@ -30,6 +31,7 @@ export function findProvider({ config, configPath }: Settings, name: string): Pr
     }
   }
   if (key !== undefined && !/^[!-~]+$/.test(key)) throw unavailable("must hold the key and nothing else");
+  remember(key);
   return { ...provider, name, key };
 }
 
@@ -37,7 +39,7 @@ export function keySource({ key_env, key_file }: Partial<ProviderConfig>): strin
   return key_env ?? key_file ?? "the provider's key_env";
 }
 
-/** Some providers quote the key that they reject. */
+/** Some providers quote the key that they reject. Here even a short one is taken out. */
 export function withoutKey(text: string, { key }: Provider): string {
-  return key ? text.replaceAll(key, "[key]") : text;
+  return mask(key ? text.replaceAll(key, "[key]") : text);
 }

@@ -5,6 +5,8 @@ import type { Credential } from "../../proto/remote.js";
 import { Failure } from "../../proto/status.js";
 import { clip, plain } from "../../proto/text.js";
 import type { Outbound } from "../outbound.js";
+import { mask, remember } from "../secrets/known.js";
+import { Masker } from "../secrets/masker.js";
 import { isHttp, type Location } from "./hosts.js";
 
 const USERNAMES = { github: "x-access-token", gitlab: "oauth2", gitea: "countersign", git: "git" };
@@ -26,7 +28,9 @@ export class Link {
     readonly credential: Credential | undefined,
     /** What to do when the credential is refused. */
     readonly remedy: string,
-  ) {}
+  ) {
+    remember(credential?.token);
+  }
 
   /** The way to a repository that this one names. The credential stays on its own scheme, host and port. */
   towards(location: Location): Link {
@@ -51,15 +55,17 @@ export class Link {
   redact(text: string): string {
     if (!this.credential) return text;
     const { token } = this.credential;
-    return [this.basic(this.credential), token, encodeURIComponent(token)].reduce(
-      (rest, secret) => rest.replaceAll(secret, "[token]"),
-      text,
-    );
+    return new Masker([this.basic(this.credential), token, encodeURIComponent(token)], "[token]").mask(text);
   }
 
   /** What a server said, fit to be shown. */
   quote(text: string): string {
-    return clip(plain(this.redact(text)).replace(/\s+/g, " ").trim(), 600);
+    return clip(
+      mask(plain(this.redact(text)))
+        .replace(/\s+/g, " ")
+        .trim(),
+      600,
+    );
   }
 
   denied(said: string): Failure {

@@ -1,42 +1,35 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { AckPolicy, connect, createInbox, nanos, RetentionPolicy, type NatsConnection } from "nats";
+import { AckPolicy, createInbox, ErrorCode, nanos, RetentionPolicy, type Msg, type NatsConnection } from "nats";
 import { ENGINE_PATIENCE_SECONDS, RunnerHealth } from "../health.js";
 import { parseJson } from "../json.js";
-import { Failure, messageOf } from "../status.js";
+import { codeOf, Failure, messageOf } from "../status.js";
 import type { Bus, RequestHandler } from "./bus.js";
-import { RunnerReply, type RequestEnvelope, type Signal, type WorkNotice } from "./messages.js";
+import { RunnerReply, WorkNotice, type RequestEnvelope, type Signal } from "./messages.js";
+import { INBOX, NEXT_SUBJECT, REQUEST_SUBJECT, ROLL_CALL_SUBJECT, signalSubject, WORK_SUBJECT } from "./nats-access.js";
+import { connectToNats, KeyRefused, type NatsTerms } from "./nats-connection.js";
 
 export const WORK_STREAM = "COUNTERSIGN_WORK";
-export const REQUEST_SUBJECT = "countersign.v1.requests";
-const WORK_SUBJECT = "countersign.v1.work";
-const ROLL_CALL_SUBJECT = "countersign.v1.roll_call";
+const QUEUE = "control-plane";
+const PULL_MS = 2000;
+const REPLY_MS = 5000;
 const CONSUMER = "runners";
 /** Nobody knows how many runners there are, so a roll call stays open this long. */
 const ROLL_CALL_MS = 1500;
 
 export class NatsBus implements Bus {
-  private constructor(private readonly nats: NatsConnection) {}
+  private constructor(
+    private readonly nats: NatsConnection,
+    private readonly hasKey: boolean,
+  ) {}
 
-  static async connect(address: string): Promise<NatsBus> {
-    const url = URL.parse(address.includes("://") ? address : `nats://${address}`);
-    if (!url) throw new Failure("needs_context", "COUNTERSIGN_NATS_URL must look like nats://host:4222.");
-    // The client ignores credentials in a URL.
-    const [user, pass] = [url.username, url.password].map(decodeURIComponent);
-    try {
-      const nats = await connect({
-        servers: url.host,
-        ...(pass ? { user, pass } : user ? { token: user } : {}),
-        ...(url.protocol === "tls:" ? { tls: {} } : {}),
-        maxReconnectAttempts: -1,
-        reconnectTimeWait: 500,
-      });
-      return new NatsBus(nats);
-    } catch (error) {
-      throw new Failure(
-        "transport_error",
-        `NATS at ${url.host} (COUNTERSIGN_NATS_URL) did not answer: ${messageOf(error)}.`,
-      );
-    }
+  /** It is signed in with a runner's own key, and has only a runner's permissions. NATS may ask for that at any reconnection. */
+  private get restricted(): boolean {
+    return this.hasKey && this.nats.info?.auth_required === true;
+  }
+
+  static async connect(address: string, terms: NatsTerms = {}): Promise<NatsBus> {
+    const { nats, hasKey } = await connectToNats(address, terms);
+    return new NatsBus(nats, hasKey);
   }
 
   /** For the control plane. Safe to repeat. */
@@ -65,12 +58,9 @@ export class NatsBus implements Bus {
     for (;;) {
       signal.throwIfAborted();
       try {
-        const consumer = await this.nats.jetstream().consumers.get(WORK_STREAM, CONSUMER);
-        const message = await consumer.next({ expires: 2000 });
-        // Acknowledged before the claim, since whatever stays queued is announced again.
-        message?.ack();
-        if (message) return;
+        if (await (this.restricted ? this.askForNotice() : this.pullNotice())) return;
       } catch {
+        await this.throwIfRefused();
         // The stream is gone or NATS is restarting. The control plane makes the stream again when it next announces.
         await sleep(500, undefined, { signal });
       }
@@ -78,30 +68,27 @@ export class NatsBus implements Bus {
   }
 
   async request(envelope: RequestEnvelope): Promise<RunnerReply> {
-    const reply = await this.nats.request(REQUEST_SUBJECT, JSON.stringify(envelope), { timeout: 5000 });
+    await this.throwIfRefused();
+    const reply = await this.nats.request(REQUEST_SUBJECT, JSON.stringify(envelope), { timeout: REPLY_MS });
     return RunnerReply.parse(reply.json());
   }
 
   serve(handler: RequestHandler): void {
-    this.nats.subscribe(REQUEST_SUBJECT, {
-      queue: "control-plane",
-      callback: (error, message) => {
-        if (error) return;
-        handler(parseJson(message.string()))
-          .then((reply) => message.respond(JSON.stringify(reply)))
-          // Only a closed connection gets here, and the runner asks again.
-          .catch(() => undefined);
-      },
+    this.answer(REQUEST_SUBJECT, (message) => handler(parseJson(message.string())));
+    this.answer(NEXT_SUBJECT, async () => {
+      // The pause keeps a runner from asking in a tight loop while there is no stream.
+      const notice = await this.pullNotice().catch(() => sleep(500));
+      return notice ?? { version: 1 };
     });
   }
 
   signal(type: Signal["type"], id: string): void {
     const signal: Signal = { version: 1, type, id };
-    if (!this.nats.isClosed()) this.nats.publish(`countersign.v1.${type}.${id}`, JSON.stringify(signal));
+    if (!this.nats.isClosed()) this.nats.publish(signalSubject(type, id), JSON.stringify(signal));
   }
 
   onSignal(type: Signal["type"], id: string, listener: () => void): () => void {
-    const subscription = this.nats.subscribe(`countersign.v1.${type}.${id}`, { callback: listener });
+    const subscription = this.nats.subscribe(signalSubject(type, id), { callback: listener });
     return () => {
       subscription.unsubscribe();
     };
@@ -109,6 +96,7 @@ export class NatsBus implements Bus {
 
   async check(): Promise<string> {
     const name = `NATS at ${this.nats.getServer()}`;
+    if (this.restricted) return `${name}, with this runner's own key`;
     await this.nats.jetstreamManager().catch((error: unknown) => {
       throw new Failure("transport_error", `${name} does not answer, or has no JetStream (${messageOf(error)}).`);
     });
@@ -150,5 +138,39 @@ export class NatsBus implements Bus {
 
   close(): Promise<void> {
     return this.nats.close();
+  }
+
+  private async pullNotice(): Promise<WorkNotice | undefined> {
+    const consumer = await this.nats.jetstream().consumers.get(WORK_STREAM, CONSUMER);
+    const message = await consumer.next({ expires: PULL_MS });
+    // Acknowledged before the claim, since whatever stays queued is announced again.
+    message?.ack();
+    return message ? { version: 1, invocation: message.subject.slice(WORK_SUBJECT.length + 1) } : undefined;
+  }
+
+  private async askForNotice(): Promise<WorkNotice | undefined> {
+    const reply = await this.nats.request(NEXT_SUBJECT, JSON.stringify({ version: 1 }), { timeout: REPLY_MS });
+    return WorkNotice.safeParse(parseJson(reply.string())).data;
+  }
+
+  private answer(subject: string, reply: (message: Msg) => Promise<object>): void {
+    this.nats.subscribe(subject, {
+      queue: QUEUE,
+      callback(error, message) {
+        // The sender chooses where its reply goes, and must not borrow our right to publish anywhere.
+        if (error || !message.reply?.startsWith(`${INBOX}.`)) return;
+        reply(message)
+          .then((document) => message.respond(JSON.stringify(document)))
+          // Only a closed connection gets here, and the runner asks again.
+          .catch(() => undefined);
+      },
+    });
+  }
+
+  /** NATS drops a runner when a reload takes its key away. */
+  private async throwIfRefused(): Promise<void> {
+    if (this.nats.isClosed() && codeOf(await this.nats.closed()) === ErrorCode.AuthorizationViolation) {
+      throw new KeyRefused();
+    }
   }
 }

@@ -1,8 +1,8 @@
 import type * as z from "zod";
 import { parseJson } from "../../proto/json.js";
-import { clip } from "../../proto/text.js";
 import type { Log } from "../log.js";
 import { Excerpt } from "../output.js";
+import { clipWords } from "../words.js";
 import type { Report, Transcript } from "./agent.js";
 
 const MAX_LINE = 4 * 2 ** 20;
@@ -44,9 +44,9 @@ export function readEvents<Event>(
 
 export function logToolCall(log: Log, tool: string, input: Record<string, unknown>): void {
   const subject = [input.command, input.file_path, input.pattern].find((value) => typeof value === "string") ?? "";
-  log.add("action", clip(`${tool} ${subject.replace(/^\/workspace\//, "")}`, 500));
+  log.add("action", clipWords(`${tool} ${subject.replace(/^\/workspace\//, "")}`, 500));
 }
 
 export function logToolOutput(log: Log, output: string | undefined): void {
-  if (output) log.add("output", `${clip(output.trimEnd(), 2000)}\n`);
+  if (output) log.add("output", `${clipWords(output.trimEnd(), 2000)}\n`);
 }

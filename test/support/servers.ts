@@ -1,7 +1,7 @@
 // Real PostgreSQL and NATS servers, private to one test file.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 
@@ -58,26 +58,25 @@ export async function startPostgres() {
   };
 }
 
-export async function startNats() {
+/** With a `config`, that takes the place of the shared password. */
+export async function startNats(config?: string) {
   const folder = mkdtempSync("/tmp/countersign-nats-");
-  const args = [
-    "-a",
-    "127.0.0.1",
-    "-p",
-    "-1",
-    "--jetstream",
-    "--store_dir",
-    join(folder, "store"),
-    "--user",
-    "fleet",
-    "--pass",
-    "p@ss",
-  ];
+  const file = join(folder, "nats.conf");
+  writeFileSync(file, config ?? 'authorization { user: fleet, password: "p@ss" }');
+  const args = ["-a", "127.0.0.1", "-p", "-1", "--jetstream", "--store_dir", join(folder, "store"), "-c", file];
   const child = spawn("nats-server", args, { env: { PATH: `${process.env.PATH}:/usr/sbin` } });
   const [, address] = await printed(child, /client connections on (\S+)[^]*Server is ready/);
   return {
     url: `nats://fleet:p%40ss@${address}`,
     address,
+    async reload(text) {
+      writeFileSync(file, text);
+      child.printed = "";
+      const reloaded = printed(child, /Reloaded server configuration|Failed to reload.*/);
+      child.kill("SIGHUP");
+      const [said] = await reloaded;
+      if (said.startsWith("Failed")) throw new Error(said);
+    },
     async stop() {
       await end(child);
       rmSync(folder, { recursive: true, force: true });

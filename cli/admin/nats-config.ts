@@ -1,0 +1,37 @@
+import { NATS_VARIABLE, NatsAccess, natsUrl, runnerPermissions } from "../../proto/bus/nats-access.js";
+import { count, visible } from "../../proto/text.js";
+import { connect } from "../connect.js";
+import { variable } from "../home.js";
+import { ok, tell, type Options, type Report } from "../output.js";
+
+const PASSWORD_VARIABLE = "COUNTERSIGN_NATS_PASSWORD";
+const DEFAULT_USER = "countersign";
+
+export async function natsConfig(options: Options): Promise<Report> {
+  const { server_user, runners } = await (await connect(options)).get("/nats", NatsAccess);
+  // The server never gives out its password, so it can come only from this shell.
+  const own = natsUrl(variable(NATS_VARIABLE) ?? "localhost");
+  const user = server_user ?? (own.password ? own.user : DEFAULT_USER);
+  const password = own.user === user && own.password ? quoted(own.password) : undefined;
+  if (server_user === null) tell(`The server has no NATS password yet. Put ${user}:PASSWORD@ in its ${NATS_VARIABLE}.`);
+  if (!password) tell(`Set ${PASSWORD_VARIABLE} where nats-server runs, or write the server's password in its place.`);
+
+  const entries = runners.flatMap(({ name, token, nkey }) => {
+    if (nkey) {
+      const permissions = JSON.stringify(runnerPermissions(nkey));
+      return [`# The runner ${visible(name)}, token ${token}`, `{ nkey: ${nkey}, permissions: ${permissions} }`];
+    }
+    tell(`${name} is left out: its token ${token} is from an earlier release. Start that runner once, and repeat this.`);
+    return [];
+  });
+  const users = [`{ user: ${quoted(user)}, password: ${password ?? `$${PASSWORD_VARIABLE}`} }`, ...entries];
+  const config = ["authorization {", "  users: [", ...users.map((line) => `    ${line}`), "  ]", "}"].join("\n");
+  const listed = count(runners.filter(({ nkey }) => nkey).length, "runner key");
+  return { ...ok(`It lists the server and ${listed}.`, { config, server_user: user, runners }), text: config };
+}
+
+/** nats-server reads \x escapes, and not JSON's \u. */
+function quoted(text: string): string {
+  const escape = (char: string): string => Buffer.from(char).toString("hex").replace(/../g, "\\x$&");
+  return `"${text.replace(/[^ -~]|["\\]/gu, escape)}"`;
+}
