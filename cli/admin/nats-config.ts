@@ -5,6 +5,7 @@ import { variable } from "../home.js";
 import { ok, tell, type Options, type Report } from "../output.js";
 
 const PASSWORD_VARIABLE = "COUNTERSIGN_NATS_PASSWORD";
+const ADVICE = "# Before a reload, see that the configuration has a jetstream block. The --jetstream flag does not outlast one.";
 const DEFAULT_USER = "countersign";
 
 export async function natsConfig(options: Options): Promise<Report> {
@@ -25,7 +26,7 @@ export async function natsConfig(options: Options): Promise<Report> {
     return [];
   });
   const users = [`{ user: ${quoted(user)}, password: ${password ?? `$${PASSWORD_VARIABLE}`} }`, ...entries];
-  const config = ["authorization {", "  users: [", ...users.map((line) => `    ${line}`), "  ]", "}"].join("\n");
+  const config = [ADVICE, "authorization {", "  users: [", ...users.map((line) => `    ${line}`), "  ]", "}"].join("\n");
   const listed = count(runners.filter(({ nkey }) => nkey).length, "runner key");
   return { ...ok(`It lists the server and ${listed}.`, { config, server_user: user, runners }), text: config };
 }

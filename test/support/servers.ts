@@ -62,15 +62,17 @@ export async function startPostgres() {
 export async function startNats(config?: string) {
   const folder = mkdtempSync("/tmp/countersign-nats-");
   const file = join(folder, "nats.conf");
-  writeFileSync(file, config ?? 'authorization { user: fleet, password: "p@ss" }');
-  const args = ["-a", "127.0.0.1", "-p", "-1", "--jetstream", "--store_dir", join(folder, "store"), "-c", file];
+  // JetStream stops answering at a reload if only a flag turned it on.
+  const configure = (text) => writeFileSync(file, `jetstream { store_dir: "${join(folder, "store")}" }\n${text}`);
+  configure(config ?? 'authorization { user: fleet, password: "p@ss" }');
+  const args = ["-a", "127.0.0.1", "-p", "-1", "-c", file];
   const child = spawn("nats-server", args, { env: { PATH: `${process.env.PATH}:/usr/sbin` } });
   const [, address] = await printed(child, /client connections on (\S+)[^]*Server is ready/);
   return {
     url: `nats://fleet:p%40ss@${address}`,
     address,
     async reload(text) {
-      writeFileSync(file, text);
+      configure(text);
       child.printed = "";
       const reloaded = printed(child, /Reloaded server configuration|Failed to reload.*/);
       child.kill("SIGHUP");
