@@ -5,7 +5,8 @@ import { variable } from "../home.js";
 import { ok, tell, type Options, type Report } from "../output.js";
 
 const PASSWORD_VARIABLE = "COUNTERSIGN_NATS_PASSWORD";
-const ADVICE = "# Before a reload, see that the configuration has a jetstream block. The --jetstream flag does not outlast one.";
+const ADVICE =
+  "# Before a reload, see that the configuration has a jetstream block. The --jetstream flag does not outlast one.";
 const DEFAULT_USER = "countersign";
 
 export async function natsConfig(options: Options): Promise<Report> {
@@ -22,11 +23,15 @@ export async function natsConfig(options: Options): Promise<Report> {
       const permissions = JSON.stringify(runnerPermissions(nkey));
       return [`# The runner ${visible(name)}, token ${token}`, `{ nkey: ${nkey}, permissions: ${permissions} }`];
     }
-    tell(`${name} is left out: its token ${token} is from an earlier release. Start that runner once, and repeat this.`);
+    tell(
+      `${name} is left out: its token ${token} is from an earlier release. Start that runner once, and repeat this.`,
+    );
     return [];
   });
   const users = [`{ user: ${quoted(user)}, password: ${password ?? `$${PASSWORD_VARIABLE}`} }`, ...entries];
-  const config = [ADVICE, "authorization {", "  users: [", ...users.map((line) => `    ${line}`), "  ]", "}"].join("\n");
+  const config = [ADVICE, "authorization {", "  users: [", ...users.map((line) => `    ${line}`), "  ]", "}"].join(
+    "\n",
+  );
   const listed = count(runners.filter(({ nkey }) => nkey).length, "runner key");
   return { ...ok(`It lists the server and ${listed}.`, { config, server_user: user, runners }), text: config };
 }

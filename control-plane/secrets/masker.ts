@@ -47,7 +47,10 @@ export class Masker {
       if (start >= at) shown += text.slice(at, start) + this.mark;
       at = Math.max(at, end);
     }
-    return { shown: shown + text.slice(at, until), held: { text: text.slice(until), covered: Math.max(0, at - until) } };
+    return {
+      shown: shown + text.slice(at, until),
+      held: { text: text.slice(until), covered: Math.max(0, at - until) },
+    };
   }
 
   private find(text: string): Span[] {

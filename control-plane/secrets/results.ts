@@ -32,7 +32,11 @@ function maskResult(result: InvocationResult): InvocationResult {
   return {
     ...result,
     message: mask(result.message),
-    gates: result.gates.map((gate) => ({ ...gate, output: mask(gate.output), detail: gate.detail && mask(gate.detail) })),
+    gates: result.gates.map((gate) => ({
+      ...gate,
+      output: mask(gate.output),
+      detail: gate.detail && mask(gate.detail),
+    })),
     lost_tests: result.lost_tests && maskAll(result.lost_tests),
   };
 }

@@ -43,10 +43,18 @@ export function learnSettings({ config, configPath }: Pick<Services, "config" | 
   remember(...(env[KEY_VARIABLE] ?? "").split(",").map((key) => key.trim()), env.PGPASSWORD);
 
   const [database, nats] = [env.COUNTERSIGN_DATABASE_URL, env[NATS_VARIABLE]].map(parse);
-  const urls = [database, nats, parse(network.proxy), ...Object.values(providers).map(({ base_url }) => parse(base_url))];
+  const urls = [
+    database,
+    nats,
+    parse(network.proxy),
+    ...Object.values(providers).map(({ base_url }) => parse(base_url)),
+  ];
   // With no password, what stands in a NATS user's place is a token.
   const written = [...urls.map((url) => url?.password), nats?.password ? undefined : nats?.username];
-  remember(...written.flatMap((text) => (text ? unescape(text) : [])), database?.searchParams.get("password") ?? undefined);
+  remember(
+    ...written.flatMap((text) => (text ? unescape(text) : [])),
+    database?.searchParams.get("password") ?? undefined,
+  );
 }
 
 /** Only the credentials matter, and a PostgreSQL URL may have no host. */
