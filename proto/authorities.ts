@@ -46,7 +46,8 @@ export function handshakeRemedy(error: unknown): string | undefined {
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") return "use a name that the server's certificate lists";
   if (/^CERT_(HAS_EXPIRED|NOT_YET_VALID)$/.test(code)) return "renew the server's certificate, or correct this clock";
   if (/wrong version number/.test(messageOf(error))) return "that port has no TLS; check the URL";
-  if (/CERT|UNABLE_TO_VERIFY/.test(code))
+  if (/CERT|UNABLE_TO_VERIFY/.test(code)) {
     return `for a private certificate authority, set ${CA_VARIABLE} to its PEM file`;
+  }
   return undefined;
 }

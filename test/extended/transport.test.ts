@@ -143,8 +143,9 @@ test("a runner's key lets it ask the control plane, and nothing else", async () 
   onTestFinished(() => nats.close());
   const refused = [];
   void (async () => {
-    for await (const { permissionContext } of nats.status())
+    for await (const { permissionContext } of nats.status()) {
       if (permissionContext) refused.push(permissionContext.subject);
+    }
   })();
   const other = `${inboxOf(nkeyOf("another").publicKey)}.reply`;
   const reads = [">", "_INBOX.>", other, REQUEST_SUBJECT, "countersign.v1.next", "countersign.v1.task_changed.*"];
