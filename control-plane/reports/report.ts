@@ -2,8 +2,9 @@ import type { CostReport, Figures, ReportQuery } from "../../proto/report.js";
 import { Failure } from "../../proto/status.js";
 import { NO_TOKENS } from "../../proto/usage.js";
 import type { Services } from "../services.js";
-import { findStrong } from "./strong.js";
-import { Bill, Outcomes, readSums, Work, type Sums } from "./sums.js";
+import { findStrong, type Strong } from "./strong.js";
+import { readSums } from "./sums.js";
+import type { Tally } from "./tally.js";
 
 /** Workers' tokens at the strong model's prices, in micro-dollars. */
 interface Estimate {
@@ -29,23 +30,10 @@ export async function writeReport(
   const priced = strong !== undefined && strong.price(NO_TOKENS) !== null;
   const sums = await readSums(services.db, query, repositories);
 
-  const estimates = new Map<string | null, Estimate>();
-  const estimateOf = (name: string | null): Estimate => estimates.get(name) ?? { all: 0, firstAttempts: 0, calls: 0 };
-  for (const { name, first, calls, mean } of sums.bands) {
-    const cost = (strong?.price(mean) ?? 0) * calls;
-    for (const group of [name, null]) {
-      const sum = estimateOf(group);
-      estimates.set(group, {
-        all: sum.all + cost,
-        firstAttempts: sum.firstAttempts + (first ? cost : 0),
-        calls: sum.calls + calls,
-      });
-    }
-  }
-  const figures = (name: string | null): Figures => figuresOf(sums, name, priced ? estimateOf(name) : undefined);
-
-  const names = new Set([...sums.bills, ...sums.work, ...sums.outcomes].flatMap(({ name }) => name ?? []));
-  const rows = [...names].sort().map((name) => ({ name, ...figures(name) }));
+  const figures = (tally: Tally): Figures => figuresOf(tally, priced ? estimateOf(tally, strong) : undefined);
+  const rows = [...sums.rows]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([name, tally]) => ({ name, ...figures(tally) }));
   return {
     version: 1,
     by,
@@ -53,15 +41,23 @@ export async function writeReport(
     until,
     strong: strong ? { route: strong.route, model: strong.model, priced } : null,
     rows: by === "day" ? rows : rows.sort((a, b) => b.priced_usd - a.priced_usd),
-    total: figures(null),
+    total: figures(sums.total),
   };
 }
 
-function figuresOf(sums: Sums, name: string | null, estimate: Estimate | undefined): Figures {
-  const own = (rows: { name: string | null }[]): object => rows.find((row) => row.name === name) ?? {};
-  const bill = Bill.parse(own(sums.bills));
-  const work = Work.parse(own(sums.work));
-  const { tasks, open, accepted, first_attempts, first_passes, seconds } = Outcomes.parse(own(sums.outcomes));
+function estimateOf(tally: Tally, strong: Strong): Estimate {
+  const estimate = { all: 0, firstAttempts: 0, calls: 0 };
+  for (const { first, calls, mean } of tally.bands()) {
+    const cost = (strong.price(mean) ?? 0) * calls;
+    estimate.all += cost;
+    estimate.firstAttempts += first ? cost : 0;
+    estimate.calls += calls;
+  }
+  return estimate;
+}
+
+function figuresOf({ bill, work, outcomes, callTimes, taskTimes }: Tally, estimate: Estimate | undefined): Figures {
+  const { tasks, open, accepted, first_attempts, first_passes } = outcomes;
   // With no token to price, a zero would pass for an estimate.
   const strong = estimate?.calls ? estimate : undefined;
   return {
@@ -71,13 +67,13 @@ function figuresOf(sums: Sums, name: string | null, estimate: Estimate | undefin
     estimated_usd: bill.estimated / 1e6,
     unpriced_calls: bill.unpriced,
     rate_limits: bill.limits,
-    median_call_seconds: bill.seconds,
+    median_call_seconds: callTimes.medianSeconds(),
     tasks,
     open,
     accepted,
     first_pass_rate: rate(first_passes, first_attempts),
     acceptance_rate: rate(accepted, tasks - open),
-    median_task_seconds: seconds,
+    median_task_seconds: taskTimes.medianSeconds(),
     work_usd: usd(work.cost, work.unpriced),
     work_estimated: work.estimated > 0,
     review_usd: usd(work.reviews, work.unpriced_reviews),
@@ -89,7 +85,7 @@ function figuresOf(sums: Sums, name: string | null, estimate: Estimate | undefin
 }
 
 /** A call whose usage is unknown is in neither amount. */
-function compare({ cost, estimated, unpriced }: Omit<Sums["work"][number], "name">, strong: Estimate): string | null {
+function compare({ cost, estimated, unpriced }: Tally["work"], strong: Estimate): string | null {
   const measured = cost - estimated;
   // Each call's price is rounded up to a micro-dollar, on both sides.
   const slack = strong.calls;

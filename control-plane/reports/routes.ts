@@ -8,10 +8,16 @@ import type { Api, Services } from "../services.js";
 import { viewTask } from "../tasks/queries.js";
 import { TaskParams } from "../tasks/params.js";
 import { submit } from "../tasks/submit.js";
+import { summariseUntilStopped } from "./loop.js";
 import { listReplayable, replayOf } from "./replay.js";
 import { writeReport } from "./report.js";
 
 export function reportRoutes(api: Api, services: Services): void {
+  let summarising = Promise.resolve();
+  api.addHook("onListen", () => {
+    summarising = summariseUntilStopped(services);
+  });
+  api.addHook("onClose", () => summarising);
   const config = { access: { role: "member", of: "task" } } as const;
   api.get(
     "/v1/report",

@@ -9,6 +9,3 @@ export const DOCUMENT = Prisma.raw(
 export function shortNameOf(name: string): Prisma.Sql {
   return Prisma.raw(`regexp_replace(${name}, '^.*/', '')`);
 }
-
-/** Of a document `d`. A task that answers is spend, but no patch. */
-export const IS_CHANGE = Prisma.sql`coalesce(d.kind->>'output', 'delta') = 'delta'`;

@@ -9,9 +9,11 @@ import { periodOf } from "../../cli/reports/period.js";
 import { renderReport, summarise } from "../../cli/reports/render-report.js";
 import { CHECK, readSuiteTask, suiteNames } from "../../cli/reports/suite.js";
 import { outcomeOf } from "../../cli/reports/trial.js";
+import { appendToLedger } from "../../control-plane/ledger/ledger.js";
 import { connectDatabase } from "../../control-plane/prisma/database.js";
 import { openEmbeddedDatabase } from "../../control-plane/prisma/embedded.js";
 import { writeReport } from "../../control-plane/reports/report.js";
+import { shortName } from "../../proto/access.js";
 import { ServerConfig } from "../../proto/config.js";
 import { Grouping } from "../../proto/report.js";
 import { writeFiles } from "../../scripts/lib/installation.mjs";
@@ -103,6 +105,8 @@ const TASKS = [
 
 const time = (at) => `2030-03-${at.replace(" ", "T")}:00.000Z`;
 
+const record = (db, id) => db.$transaction((tx) => appendToLedger(tx, id, [{ type: "submitted", data: {} }]));
+
 async function store(
   db,
   id,
@@ -125,7 +129,9 @@ async function store(
       .map(({ outcome, at }) => ({ phase: "gate", outcome, ended_at: time(at) })),
   });
   const times = { createdAt: time(steps[0].at), updatedAt: time(accepted ?? steps.at(-1).at) };
-  await db.task.createMany({ data: { id, repositoryId: "r", repo: "r", state, document, instructions: "", ...times } });
+  const names = { repositoryId: "r", repo: shortName(repository), userName: user };
+  await db.task.createMany({ data: { id, ...names, state, document, instructions: "", ...times } });
+  await record(db, id);
   for (const [index, step] of steps.entries()) {
     const { route, at, usd, input, output, call = "ok", httpStatus } = step;
     const invocationId = step.review ? `${id}-review-${index}` : `${id}-${index}`;
@@ -161,6 +167,7 @@ async function storeRelease(db, release) {
     const sql = `INSERT INTO ${table} (${columns}) SELECT ${columns} FROM json_populate_recordset(NULL::${table}, $1::text::json)`;
     await db.$executeRawUnsafe(sql, JSON.stringify(list));
   }
+  for (const { id } of tables.task) await record(db, id);
   return tables;
 }
 
@@ -328,9 +335,9 @@ test("a period is read as people type it", () => {
   }
 });
 
-test("no name becomes a formula, a number or a date in a spreadsheet", () => {
+test.each(["user", "repository", "route", "model"])("no %s becomes a formula, a number or a date in CSV", (by) => {
   const names = ["+1", "-x", "@a", "\t=1", "007", "3-4", "a;=1", "a\nb", "müller"];
-  const cells = renderCsv({ by: "user", rows: names.map((name) => ({ name })) })
+  const cells = renderCsv({ by, rows: names.map((name) => ({ name })) })
     .split("\n")
     .slice(1);
   expect(cells.map((line) => line.split(",")[0])).toEqual(
