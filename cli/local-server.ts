@@ -1,10 +1,11 @@
 import { spawn } from "node:child_process";
-import { closeSync, openSync, readFileSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Done, Problem } from "../proto/api.js";
 import { Client } from "../proto/client.js";
+import { fileHash } from "../proto/file-hash.js";
 import { parseJson } from "../proto/json.js";
 import { sha256 } from "../proto/hash.js";
 import { lockHolder } from "../proto/lock.js";
@@ -86,17 +87,11 @@ export function npmrcPath(): string {
   return variable("npm_config_userconfig") ?? variable("NPM_CONFIG_USERCONFIG") ?? join(homedir(), ".npmrc");
 }
 
-export function settingsHash(configFlag: string | undefined): string {
+/** `configHash` stands in for that of the configuration file as it now is. */
+export function settingsHash(configFlag: string | undefined, configHash?: string): string {
   const path = resolve(configFlag ?? homePath("config.yaml"));
-  const contents = [packagePath("dist/.sources"), path, npmrcPath()].map((file) => {
-    try {
-      return sha256(readFileSync(file));
-    } catch {
-      // Starting the server will say what is wrong with it, if anything is.
-      return "absent";
-    }
-  });
-  return sha256(JSON.stringify([path, ...contents]));
+  const hashes = [fileHash(packagePath("dist/.sources")), configHash ?? fileHash(path), fileHash(npmrcPath())];
+  return sha256(JSON.stringify([path, ...hashes]));
 }
 
 export function variableHashes(names: string[]): ServerFile["variables"] {

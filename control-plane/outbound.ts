@@ -13,9 +13,15 @@ export class Outbound {
   private readonly agents = new Map<string, Promise<HttpAgent>>();
 
   constructor(
-    private readonly network: NetworkConfig,
+    private network: NetworkConfig,
     private readonly home: string,
   ) {}
+
+  /** Requests in flight keep their connections. Later ones read `ca_file` again. */
+  reconfigure(network: NetworkConfig): void {
+    this.network = network;
+    this.agents.clear();
+  }
 
   /** Follows no redirect. The caller decides which hosts may be reached. */
   async send(url: URL, request: HttpRequest): Promise<IncomingMessage> {

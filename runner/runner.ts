@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import type { Bus } from "../proto/bus/bus.js";
 import type { Endpoint } from "../proto/client.js";
 import type { ServerConfig } from "../proto/config.js";
+import { packageVersion } from "../proto/package.js";
 import { messageOf } from "../proto/status.js";
 import { ControlPlane } from "./control-plane.js";
 import { AgentVolumes } from "./environments/agent-volumes.js";
@@ -43,10 +45,12 @@ export async function runRunner({
   settings,
   bus,
   endpoint,
-  stopping,
+  stopping: asked,
   shared,
   onReady,
 }: RunnerOptions): Promise<void> {
+  const refused = new AbortController();
+  const stopping = AbortSignal.any([asked, refused.signal]);
   setMaxListeners(0, stopping);
   const spoolFolder = join(folder, "spool");
   rmSync(spoolFolder, { recursive: true, force: true });
@@ -72,7 +76,9 @@ export async function runRunner({
   const running = new Set<Promise<void>>();
   try {
     void reap();
-    await plane.greet(holder, stopping);
+    const about = { host: hostname(), release: packageVersion(), slots: settings.slots };
+    await plane.greet({ ...holder, about }, stopping);
+    plane.keepCheckingIn({ ...holder, about }, stopping).catch(refused.abort.bind(refused));
     onReady?.();
     for (;;) {
       if (running.size >= settings.slots) await Promise.race(running);
@@ -94,7 +100,9 @@ export async function runRunner({
       running.add(run);
     }
   } catch (error) {
-    if (!stopping.aborted) throw error;
+    if (asked.aborted) return;
+    refused.abort(error);
+    throw refused.signal.reason;
   } finally {
     clearInterval(reaper);
     await Promise.all(running);

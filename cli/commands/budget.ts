@@ -21,7 +21,7 @@ export async function budget(id: string | undefined, typed: string | undefined, 
   const task = await client.post(taskPath(id, "/budget"), { budget_usd }, TaskView);
   const { task_usd } = await client.get("/budgets", BudgetList);
   const allowed = Math.min(budget_usd, task_usd ?? Infinity);
-  const why = allowed < budget_usd ? ", which is the most that the configuration allows any task" : "";
+  const why = allowed < budget_usd ? ", which is the most that any task is allowed" : "";
   const message = `Task ${task.id} may now spend ${formatUsd(allowed)} in all${why}. So far: ${cost(task)}.`;
   return ok(message, { id: task.id, budget_usd: task.budget_usd, cost_usd: task.cost_usd });
 }
@@ -41,7 +41,7 @@ async function list(options: Options): Promise<Report> {
     task_usd === null
       ? rows.length > 0
         ? "Tasks have no budget of their own, unless --budget gives one."
-        : "No budget holds yet. Add one under budgets in the configuration."
+        : "No budget holds yet. Add one with countersign admin budget set, or under budgets in the configuration."
       : `Each task may spend ${formatUsd(task_usd)}.`;
   const table =
     rows.length > 0 ? `${renderTable([["FOR", "BUDGET", "SPENT", "LEFT", "RESETS (UTC)", ""], ...rows])}\n\n` : "";

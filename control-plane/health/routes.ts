@@ -1,6 +1,5 @@
-import { readFileSync } from "node:fs";
-import { Canary, CanaryRequest, Health, Pins, Topic } from "../../proto/health.js";
-import { packageVersion } from "../../proto/package.js";
+import { Canary, CanaryRequest, Health, Pins } from "../../proto/health.js";
+import { checkSettings } from "../admin/reload.js";
 import { READS_TASK } from "../auth/rules.js";
 import type { Api, Services } from "../services.js";
 import { TaskParams } from "../tasks/params.js";
@@ -13,7 +12,6 @@ import { pinsOf, readSeen } from "./pins.js";
 export function healthRoutes(api: Api, services: Services): void {
   const { configPath } = services;
   const config = { access: { role: "member", of: "every" } } as const;
-  const loaded = contentOf(configPath);
 
   api.get(
     "/v1/doctor",
@@ -22,11 +20,7 @@ export function healthRoutes(api: Api, services: Services): void {
       schema: { summary: "Check all that tasks need, with no call to a provider", response: { 200: Health } },
     },
     async () => {
-      const topic = new Topic("server");
-      const server =
-        contentOf(configPath) === loaded
-          ? topic.ok(`Countersign ${packageVersion()}`)
-          : topic.warning(`${configPath} has changed since the server read it.`, "restart the server");
+      const server = checkSettings(services);
       const routes = Object.entries(services.config.routes).map(([name, { agent = null, model = null }]) => ({
         name,
         agent,
@@ -59,12 +53,4 @@ export function healthRoutes(api: Api, services: Services): void {
       return { pins: pinsOf(services, await readSeen(services)), listings, config_path: configPath };
     },
   );
-}
-
-function contentOf(path: string): string | undefined {
-  try {
-    return readFileSync(path, "latin1");
-  } catch {
-    return undefined;
-  }
 }

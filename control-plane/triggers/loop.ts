@@ -19,20 +19,22 @@ export async function prepareTriggers(services: Services): Promise<void> {
 export async function runTriggers(services: Services): Promise<void> {
   const { config, stopping, log } = services;
   const chores = new Chores(services);
-  const repeat = async (needed: boolean, tend: typeof tendSchedules): Promise<void> => {
-    while (needed && !stopping.aborted) {
-      await tend(services, chores).catch((error: unknown) => {
-        log.warn({ err: error }, "a look at the triggers failed");
-      });
+  const repeat = async (needed: () => boolean, tend: typeof tendSchedules): Promise<void> => {
+    while (!stopping.aborted) {
+      if (needed())
+        await tend(services, chores).catch((error: unknown) => {
+          log.warn({ err: error }, "a look at the triggers failed");
+        });
       await sleep(TICK_MS, undefined, { signal: stopping }).catch(() => undefined);
     }
   };
   const any = (section: object): boolean => Object.keys(section).length > 0;
+  // A run keeps its time limit after its schedule is removed.
+  let scheduled = any(config.schedules) || (await hasOpenRuns(services).catch(() => true));
   await Promise.all([
-    repeat(any(config.triggers), tendIssues),
-    repeat(any(config.webhooks), tendWebhooks),
-    // A run keeps its time limit after its schedule is removed.
-    repeat(any(config.schedules) || (await hasOpenRuns(services).catch(() => true)), tendSchedules),
+    repeat(() => any(config.triggers), tendIssues),
+    repeat(() => any(config.webhooks), tendWebhooks),
+    repeat(() => (scheduled ||= any(config.schedules)), tendSchedules),
   ]);
   await chores.finish();
 }

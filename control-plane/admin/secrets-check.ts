@@ -1,0 +1,15 @@
+import { checkKeys } from "../health/keys.js";
+import type { Settings } from "../routing/fitness.js";
+import { problemWith, readSecrets } from "../triggers/settings.js";
+
+/** The keys and secrets that this process cannot read. None of them stops a start. */
+export async function findMissingSecrets(settings: Settings): Promise<string[]> {
+  const missing = checkKeys(settings).flatMap(({ state, message }) => (state === "failed" ? message : []));
+  for (const section of ["triggers", "webhooks"] as const) {
+    for (const [name, source] of Object.entries(settings.config[section])) {
+      const problem = await problemWith(() => readSecrets(settings, `${section}.${name}`, source));
+      if (problem !== null) missing.push(problem.replace(/\nNext: .*/s, ""));
+    }
+  }
+  return missing;
+}
