@@ -1,4 +1,5 @@
 import * as z from "zod";
+import type { Budget } from "./budget.js";
 import type { ServerConfig } from "./config.js";
 import { canonicalJson, sha256 } from "./hash.js";
 
@@ -24,7 +25,7 @@ export const Reloaded = ConfigChanges.extend({
 export type Reloaded = z.infer<typeof Reloaded>;
 
 export function digestOf(config: ServerConfig): Digest {
-  const own = { ...config, budgets: config.budgets.filter(({ stored }) => !stored) };
+  const own = { ...config, budgets: config.budgets.filter(({ stored }: Budget) => !stored) };
   const entries = Object.entries(JSON.parse(JSON.stringify(own)) as Record<string, unknown>).flatMap(([key, value]) =>
     value !== null && typeof value === "object" && !Array.isArray(value)
       ? Object.entries(value).map(([inner, each]): [string, unknown] => [`${key}.${inner}`, each])

@@ -89,7 +89,9 @@ test("a drained runner claims nothing, and a revoked one's work can be cancelled
 });
 
 test("every replica takes up a reload, and a wrong file changes nothing", async () => {
-  const replica = new Installation({ env: team.server.env });
+  const replica = new Installation({
+    env: { COUNTERSIGN_NATS_URL: team.nats.url, COUNTERSIGN_DATABASE_URL: team.postgres.url },
+  });
   const port = await freePort();
   const process = replica.spawn(["serve", "--port", String(port), "--config", file]);
   try {
