@@ -3,7 +3,7 @@ import type { TaskDetail } from "../../proto/api.js";
 import { taskPath, withQuery } from "../api.js";
 import { between, duration, words } from "../format.js";
 import { Badge, type Standing } from "../ui/badge.js";
-import { Card } from "../ui/page.js";
+import { Card, Output } from "../ui/page.js";
 import { Empty } from "../ui/states.js";
 import { GateCheck, Verdict } from "./checks.js";
 
@@ -51,7 +51,11 @@ export function Attempts({ task }: { task: TaskDetail }): VNode {
           }
         >
           <div class="rows">
-            {result?.message && <p class="padded prose">{result.message}</p>}
+            {result?.message && (
+              <div class="padded">
+                <Output text={result.message} />
+              </div>
+            )}
             {result?.gates.map((gate) => (
               <GateCheck {...gate} />
             ))}

@@ -4,6 +4,7 @@ import type { GateRecord } from "../../proto/gate.js";
 import type { Review } from "../../proto/review.js";
 import type { TaskView } from "../../proto/task.js";
 import { count } from "../../proto/text.js";
+import { unquote } from "../diff/parse.js";
 import { duration, words } from "../format.js";
 import { Mark, type Standing } from "../ui/badge.js";
 import { Icon } from "../ui/icon.js";
@@ -98,7 +99,9 @@ export function Checks({ task }: { task: TaskView }): VNode | null {
         >
           {findings.length === 0 && <p>Every path is in scope, and nothing looks like gaming the gates.</p>}
           <Bullets
-            of={findings.map(({ file, line, reason }) => `${file}${line === null ? "" : `:${String(line)}`} ${reason}`)}
+            of={findings.map(
+              ({ file, line, reason }) => `${unquote(file)}${line === null ? "" : `:${String(line)}`} ${reason}`,
+            )}
           />
         </Check>
       )}

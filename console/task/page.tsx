@@ -91,7 +91,7 @@ function Task({ task, live }: { task: TaskDetail; live: Live }): VNode {
 
   const review = <Review task={task} shown={shown} comments={comments} decide={decide} showLatest={release} />;
   const all: [key: string, name: string, count: number, panel: ComponentChildren][] = [
-    ["review", task.answers ? "Answer" : "Changes", shown.files.length, review],
+    ["review", task.answers ? "Answer" : "Changes", 0, review],
     [
       "subtasks",
       "Subtasks",

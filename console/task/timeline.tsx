@@ -40,7 +40,7 @@ export function Timeline({ task }: { task: TaskView }): VNode {
         const records = task.phases.filter((record) => record.phase === phase);
         const look = (index === now ? open : null) ?? (index > now ? null : records.at(-1)?.outcome) ?? "ahead";
         const ms = records.reduce((sum, each) => sum + between(each.started_at, each.ended_at), 0);
-        const rounds = records.length > 1 ? `, ${String(records.length)} runs` : "";
+        const rounds = records.length > 1 ? `, ${String(records.length)}\u00a0runs` : "";
         return (
           <li key={phase} class={look} aria-current={index === now ? "step" : undefined}>
             <Mark {...LOOKS[look]} />

@@ -207,7 +207,7 @@ test("markup and escapes stay text, every file is accounted for, and a long diff
   await sees(SPELT_OUT, ".line.added");
   await sees("Flagged: invisible text", ".line + .finding");
   await page.getByText("Plan check", { exact: true }).last().click();
-  await sees(`Fine. ${SPELT_OUT}`);
+  await sees("Fine. <img src=x onerror=alert(1)>");
   await page.locator("summary", { hasText: "alert(2)" }).click();
   await sees("<script>alert(2)</script>", ".output");
   expect(await page.locator(".index button").allTextContents()).toEqual([
@@ -288,10 +288,11 @@ test("a ticket signs in once and leaves the address, and a viewer is offered not
   await sees("That link has been used");
 });
 
-test("tasks are searched, an answer shows its claims, and the other pages work from the keyboard", async () => {
+test("tasks are searched and show their trees, an answer shows its claims, and the other pages work from the keyboard", async () => {
   const claim = { text: "It subtracts", citations: [{ path: "src/add.js", line: 1, quote: "a - b" }] };
   const answer = JSON.stringify({ summary: "One fault.", claims: [claim], incomplete: [] });
-  await atRest(await start({ kind: "scout", goal: `Survey arithmetic\n${script(`echo '${answer}'`)}` }));
+  const tasks = [{ name: "survey", kind: "scout", goal: `Survey arithmetic\n${script(`echo '${answer}'`)}` }];
+  await atRest(await start({ goal: "Look around" }, { batch: { tasks } }));
   await open("/");
   const go = async (key, text) => {
     await page.keyboard.type(`g${key}`);
@@ -300,6 +301,9 @@ test("tasks are searched, an answer shows its claims, and the other pages work f
   };
 
   await go("t", "Go stale");
+  await button("1 subtask").click();
+  await sees("survey", ".tree");
+  await expectUsable(page);
   await page.keyboard.press("/");
   await page.keyboard.type("arithmetic");
   await expect.poll(() => page.locator(".task-row a").allInnerTexts()).toEqual(["Survey arithmetic"]);
@@ -312,7 +316,8 @@ test("tasks are searched, an answer shows its claims, and the other pages work f
   await go("s", "The team");
   await expect.poll(() => page.locator("canvas[width]").count()).toBe(4);
   await sees("approver", "[aria-label='Spend by user']");
-  await go("f", "Online");
+  await go("f", "Healthy");
+  await sees("Online", "td");
   await go("a", "signed_in");
   await link("Older").click();
   await link("Newest").waitFor();

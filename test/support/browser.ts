@@ -32,7 +32,7 @@ export async function expectUsable(page) {
     const options = {
       preload: false,
       resultTypes: ["violations"],
-      ...(colorScheme === "dark" && { runOnly: ["cat.color"] }),
+      ...(colorScheme === "dark" && { runOnly: ["color-contrast", "link-in-text-block"] }),
     };
     const { violations } = await page.evaluate(`axe.run(${JSON.stringify(options)})`);
     const serious = violations
