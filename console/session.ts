@@ -52,8 +52,9 @@ export function useSessions(): Sessions {
   function start(): void {
     const ticket = takeTicket();
     if (ticket === null) load();
-    else
+    else {
       signIn(ticket).catch((thrown: unknown) => load(isUnknown(thrown) ? new Error(TICKET_REFUSED) : asError(thrown)));
+    }
   }
 
   useEffect(() => {

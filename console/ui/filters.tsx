@@ -33,7 +33,7 @@ export function TextFilter({ name, label, type = "text" }: Named & { type?: "tex
       {type === "search" && <Icon name="search" />}
       {type === "date" && <span class="muted">{label}</span>}
       <input
-        type={type as "text"}
+        type={type}
         aria-label={label}
         placeholder={label}
         maxLength={200}

@@ -317,7 +317,7 @@ test("tasks are searched and show their trees, an answer shows its claims, and t
   await expect.poll(() => page.locator("canvas[width]").count()).toBe(4);
   await sees("approver", "[aria-label='Spend by user']");
   await go("f", "Healthy");
-  await sees("Online", "td");
+  await sees("embedded", "[aria-label=Runners]");
   await go("a", "signed_in");
   await link("Older").click();
   await link("Newest").waitFor();
@@ -336,4 +336,10 @@ test("tasks are searched and show their trees, an answer shows its claims, and t
   await button("Sign the terminal in").click();
   await page.getByRole("alert").waitFor();
   await expectUsable(page);
+  const { code, secret } = await api("/logins", { host: "laptop" }, "");
+  await page.getByLabel("The code in your terminal").fill(code);
+  await button("Sign the terminal in").click();
+  await sees("The terminal is signed in");
+  const { token } = await api("/logins/token", { secret }, "");
+  expect(await api("/me", undefined, token ?? "")).toMatchObject({ name: "owner" });
 });
