@@ -33,8 +33,8 @@ export async function endLog(tx: Tx, taskId: string, invocationId: string): Prom
   const tail = await tx.logTail.findUnique({ where });
   if (!tail) return;
   await tx.logTail.deleteMany({ where });
-  // Negative, so that it is no runner's. Readers go by the order of storing.
-  await insert(tx, { taskId, invocationId, sequence: -1 - tail.sequence }, asOutput(masker().end(tail)));
+  // Below a runner's numbers, and the -1 of a clean-up's note. Readers go by the order of storing.
+  await insert(tx, { taskId, invocationId, sequence: -2 - tail.sequence }, asOutput(masker().end(tail)));
 }
 
 /** False for a repeat. */

@@ -1,12 +1,13 @@
 // Every route that the server registers, with the rule that it declares.
-import { addRoutes, createApi } from "../../control-plane/app.js";
+import { addRoutes } from "../../control-plane/app.js";
+import { createApi } from "../../control-plane/transport/api.js";
 import { MemoryBus } from "../../proto/bus/memory.js";
 import { ServerConfig } from "../../proto/config.js";
 
 /** With no database: no request is served. */
 export async function buildApi(onRoute = (_route) => {}) {
   const config = ServerConfig.parse({});
-  const api = createApi(config);
+  const api = createApi(config.tls);
   api.addHook("onRoute", onRoute);
   const services = { config, configPath: "", home: "", bus: new MemoryBus(), stopping: new AbortController().signal };
   await addRoutes(api, services, {});
