@@ -210,3 +210,4 @@ if (!(await (await import("./gateway.mjs")).measureGateway())) process.exitCode 
 await (await import("./agents.mjs")).measureAgents();
 await (await import("./mcp.mjs")).measureMcp();
 await (await import("./batch.mjs")).measureBatch();
+if (!(await (await import("./scale.mjs")).measureScale())) process.exitCode = 1;
