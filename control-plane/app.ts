@@ -34,6 +34,7 @@ import { routingRoutes } from "./routing/routes.js";
 import type { Api, Services } from "./services.js";
 import { taskRoutes } from "./tasks/routes.js";
 import { searchRoutes } from "./tasks/search.js";
+import { natsRoutes } from "./transport/routes.js";
 import { treeRoutes } from "./tree/routes.js";
 import { issueRoutes } from "./triggers/issues/routes.js";
 import { scheduleRoutes } from "./triggers/schedules/routes.js";
@@ -121,6 +122,7 @@ export async function addRoutes(api: Api, services: Services, { requestStop, ser
     receiptRoutes,
     ledgerRoutes,
     fleetRoutes,
+    natsRoutes,
     gatewayRoutes,
     routingRoutes,
     budgetRoutes,

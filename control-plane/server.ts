@@ -24,7 +24,6 @@ import type { Services } from "./services.js";
 import { createApi } from "./transport/api.js";
 import { Certificate } from "./transport/certificate.js";
 import { listen, type Addresses } from "./transport/listen.js";
-import { natsRoutes } from "./transport/routes.js";
 import { prepareTriggers, runTriggers } from "./triggers/loop.js";
 import { keepUp } from "./upkeep/loop.js";
 
@@ -87,7 +86,6 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   try {
     await prepareTriggers(services);
     await addRoutes(api, services, options);
-    natsRoutes(api, services);
     addresses = await listen(api, { host, port }, certificate);
   } catch (error) {
     await database.close();

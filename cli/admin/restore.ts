@@ -15,6 +15,7 @@ import { acquireLock } from "../../proto/lock.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { count, listSome } from "../../proto/text.js";
 import { confirm, type Confirming } from "../confirm.js";
+import { remotePlace } from "../connect.js";
 import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
 import { serverLock, TEAM_FILE } from "../local-server.js";
 import { isInteractive, ok, type Report } from "../output.js";
@@ -56,11 +57,13 @@ export async function restore(typed: string, options: RestoreOptions): Promise<R
   }
 }
 
-function requireLocalStore(databaseUrl: string | undefined, { server }: RestoreOptions): void {
-  if (server !== undefined || (variable("COUNTERSIGN_URL") !== undefined && !databaseUrl)) {
+function requireLocalStore(databaseUrl: string | undefined, options: RestoreOptions): void {
+  // A database's URL says which store is meant, unless a flag says otherwise.
+  const place = databaseUrl && options.server === undefined ? undefined : remotePlace(options);
+  if (place !== undefined) {
     throw new Failure(
       "needs_context",
-      "A restore writes to the store itself, and cannot go through a server.\nNext: run it on the server's machine, with no --server and no COUNTERSIGN_URL",
+      `A restore writes to the store itself, and cannot go through the server at ${place}.\nNext: run it on that server's machine, or add --server local to replace this home's own store`,
     );
   }
   if (!databaseUrl && readHomeFile(TEAM_FILE) !== undefined) {

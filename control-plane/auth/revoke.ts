@@ -1,9 +1,9 @@
+import { tokenId } from "../../proto/token.js";
 import { takeBack } from "../fleet/leases.js";
 import { HttpFailure } from "../errors.js";
 import { appendToLedger, type Happening } from "../ledger/ledger.js";
 import type { Tx } from "../prisma/database.js";
 import type { Services } from "../services.js";
-import { tokenId } from "./tokens.js";
 
 /** The id of the signal that makes every replica forget which runners it knows. */
 export const RUNNER_TOKENS = "runner-tokens";

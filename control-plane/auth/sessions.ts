@@ -2,12 +2,13 @@ import type { FastifyReply, FastifyRequest } from "fastify";
 import { Me, Session, SignInRequest, Ticket } from "../../proto/access.js";
 import { Done } from "../../proto/api.js";
 import { isLoopback } from "../../proto/loopback.js";
+import { tokenId } from "../../proto/token.js";
 import { HttpFailure } from "../errors.js";
 import type { Api, Services } from "../services.js";
 import { checkCsrf, cookieOptions, isSecure, originOf, sessionCookie } from "./browser.js";
 import { accountKindOf, actorOf, type Principal } from "./principal.js";
 import { revokeTokens } from "./revoke.js";
-import { authenticate, deriveToken, tokenId } from "./tokens.js";
+import { authenticate, deriveToken } from "./tokens.js";
 
 const TICKET_SECONDS = 120;
 

@@ -2,7 +2,7 @@ import { atLeast, Grant, Role, roleOn, type TokenView } from "../../proto/access
 import type { Actor } from "../../proto/actor.js";
 import { nkeyOf } from "../../proto/bus/nkey.js";
 import { sha256 } from "../../proto/hash.js";
-import { newToken, predatesRoles } from "../../proto/token.js";
+import { newToken, predatesRoles, tokenId } from "../../proto/token.js";
 import { appendToLedger } from "../ledger/ledger.js";
 import type { Db, Tx } from "../prisma/database.js";
 import type { Token } from "../prisma/generated/client.js";
@@ -28,11 +28,6 @@ export interface Issued {
 
 /** The hashes of the older runner tokens whose keys this process has seen to. */
 const keyed = new Set<string>();
-
-/** Enough of its hash to name a token in public. */
-export function tokenId(hash: string): string {
-  return hash.slice(0, 12);
-}
 
 export function inSeconds(seconds: number): Date {
   return new Date(Date.now() + seconds * 1000);

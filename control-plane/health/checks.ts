@@ -8,7 +8,6 @@ import type { Services } from "../services.js";
 import { checkKeys } from "./keys.js";
 import { checkPins, readSeen, type Seen } from "./pins.js";
 import { checkReviewers } from "./reviewers.js";
-import { checkTriggers } from "./triggers.js";
 
 /** It calls no provider. */
 export async function checkServer(services: Services): Promise<Check[]> {
@@ -26,14 +25,7 @@ export async function checkServer(services: Services): Promise<Check[]> {
     ),
   );
   const routes = checkRoutes(services, await readSeen(services));
-  return [
-    new Topic("database").ok(name + embedded),
-    carrier,
-    ...fleet,
-    ...pauses,
-    ...routes,
-    ...(await checkTriggers(services)),
-  ];
+  return [new Topic("database").ok(name + embedded), carrier, ...fleet, ...pauses, ...routes];
 }
 
 /** What can be told from the configuration, even with no server. */

@@ -1,5 +1,7 @@
+import { EVERY } from "../../proto/access.js";
 import { Canary, CanaryRequest, Health, Pins } from "../../proto/health.js";
 import { checkSettings } from "../admin/reload.js";
+import { holds } from "../auth/roles.js";
 import { READS_TASK } from "../auth/rules.js";
 import type { Api, Services } from "../services.js";
 import { TaskParams } from "../tasks/params.js";
@@ -8,6 +10,7 @@ import { sendCanary } from "./canary.js";
 import { checkServer } from "./checks.js";
 import { providersInUse, renewListing } from "./listings.js";
 import { pinsOf, readSeen } from "./pins.js";
+import { checkTriggers } from "./triggers.js";
 
 export function healthRoutes(api: Api, services: Services): void {
   const { configPath } = services;
@@ -19,14 +22,16 @@ export function healthRoutes(api: Api, services: Services): void {
       config: { access: { role: "viewer", of: "some" } },
       schema: { summary: "Check all that tasks need, with no call to a provider", response: { 200: Health } },
     },
-    async () => {
+    async ({ principal }) => {
       const server = checkSettings(services);
       const routes = Object.entries(services.config.routes).map(([name, { agent = null, model = null }]) => ({
         name,
         agent,
         model,
       }));
-      return { checks: [server, ...(await checkServer(services))], routes };
+      // They name repositories, and what is to be done there.
+      const triggers = holds(principal, "viewer", EVERY) ? await checkTriggers(services) : [];
+      return { checks: [server, ...(await checkServer(services)), ...triggers], routes };
     },
   );
 

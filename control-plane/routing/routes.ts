@@ -5,6 +5,7 @@ import { isLed } from "../../proto/tree.js";
 import { readAttachments } from "../answers/attachments.js";
 import type { Principal } from "../auth/principal.js";
 import { activePauses, describePause } from "../gateway/pauses.js";
+import { forecastApprovers } from "../review/forecast.js";
 import type { Api, Services } from "../services.js";
 import { begin, unstarted } from "../tasks/lifecycle.js";
 import { writePacket } from "../tasks/packet.js";
@@ -50,6 +51,7 @@ export async function dryRun(services: Services, principal: Principal, request: 
     routing,
     packet,
     chain: chainOf(services.config, resolved),
+    approvers: forecastApprovers(resolved),
     estimate: task.fanout
       ? await estimateTree(services, resolved)
       : await estimate(services, task, attached + (packet ?? "")),

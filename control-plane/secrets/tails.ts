@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { endLog } from "../fleet/logs.js";
+import { endLog } from "../fleet/log-batches.js";
 import type { Services } from "../services.js";
 import { changeTask } from "../tasks/transaction.js";
 import { learnSecrets } from "./sources.js";

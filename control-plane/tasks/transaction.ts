@@ -4,6 +4,7 @@ import type { InvocationResult } from "../../proto/invocation.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import { isActive, stateOf, Task } from "../../proto/task.js";
+import { endLog } from "../fleet/log-batches.js";
 import { appendToLedger, type Happening } from "../ledger/ledger.js";
 import type { Tx } from "../prisma/database.js";
 import { issueReceipt } from "../receipts/receipts.js";
@@ -72,6 +73,7 @@ export class TaskTransaction {
       if (effect.type === "record_phase") {
         this.record("phase", effect.phase);
       } else if (effect.type === "revoke") {
+        await endLog(tx, task.id, effect.invocation);
         await tx.invocation.updateMany({ where: { id: effect.invocation }, data: { state: "revoked", endedAt: now } });
         await tx.openReview.deleteMany({ where: { id: effect.invocation } });
         await closeOpenCalls(tx, task.id);

@@ -1,6 +1,6 @@
 import { NatsAccess, natsUrl, NATS_VARIABLE } from "../../proto/bus/nats-access.js";
 import { Failure } from "../../proto/status.js";
-import { tokenId } from "../auth/tokens.js";
+import { tokenId } from "../../proto/token.js";
 import type { Api, Services } from "../services.js";
 
 export function natsRoutes(api: Api, { db }: Services): void {

@@ -211,3 +211,4 @@ await (await import("./agents.mjs")).measureAgents();
 await (await import("./mcp.mjs")).measureMcp();
 await (await import("./batch.mjs")).measureBatch();
 if (!(await (await import("./scale.mjs")).measureScale())) process.exitCode = 1;
+await (await import("./console.mjs")).measureConsole();

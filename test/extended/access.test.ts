@@ -70,7 +70,7 @@ async function browser(token = undefined, headers = {}) {
 
 beforeAll(async () => {
   const schedules = {
-    nightly: { cron: "0 0 1 1 *", repo: PAYROLL, user: "author", task: { goal: GOAL, gates: ["true"] } },
+    nightly: { cron: "0 0 1 1 *", repo: PAYROLL, user: "author", budget: 1, task: { goal: GOAL, gates: ["true"] } },
   };
   const config = { schedules, forges: { hosts: [remotes] }, access: { anonymous_requests_per_minute: 100_000 } };
   cs = await Team.start({ runner: false, config });
