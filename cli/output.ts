@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { styleText } from "node:util";
 import { EXIT_CODES, type Status } from "../proto/status.js";
-import { visible } from "../proto/text.js";
+import { inertJson, visible } from "../proto/text.js";
 
 /** The flags that every command takes. */
 export interface Options {
@@ -35,7 +35,7 @@ export function print(
   stream: NodeJS.WriteStream = process.stdout,
 ): void {
   process.exitCode = EXIT_CODES[document.status];
-  if (json) process.stdout.write(`${JSON.stringify(document, null, 2)}\n`);
+  if (json) process.stdout.write(`${inertJson(document, 2)}\n`);
   else if (text) stream.write(`${text}\n`);
 }
 

@@ -8,6 +8,14 @@ export function visible(text: string): string {
   return text.replace(HAZARDS, (char) => `<U+${char.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}>`);
 }
 
+/** JSON of the same value that is safe on a terminal, and in which no reader finds the end of a line inside a string. */
+export function inertJson(value: unknown, indent?: number): string {
+  const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value, null, indent)
+    .replace(HAZARDS, escape)
+    .replace(/[\u2028\u2029]/g, escape);
+}
+
 /** A program's output as plain text: no colours, cursor movement or broken characters. */
 export function plain(output: string): string {
   return stripVTControlCharacters(output)
