@@ -1,5 +1,6 @@
 import type { LedgerEntry } from "../../proto/ledger.js";
 import { EXPORTED, type ExportRecord, type LedgerFilter } from "../../proto/search.js";
+import { inertJson } from "../../proto/text.js";
 import { actorOf, type Principal } from "../auth/principal.js";
 import { repositoriesOf, tasksOf } from "../auth/roles.js";
 import type { Db } from "../prisma/database.js";
@@ -39,7 +40,5 @@ async function* linesBefore(
 }
 
 function lineOf(entry: LedgerEntry): string {
-  // Some readers would end a line at these, which JSON leaves as they are.
-  const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return `${JSON.stringify(entry).replace(/[\u0085\u2028\u2029]/g, escape)}\n`;
+  return `${inertJson(entry)}\n`;
 }

@@ -475,7 +475,7 @@ test("a receipt shows a ledger that was rewritten or cut short", async () => {
 test("keys rotate, survive a change of secret, and are made by a replica that shares none", async () => {
   expect(await team.json(["admin", "key", "rotate"])).toMatchObject({
     code: 2,
-    message: expect.stringMatching(/owner/),
+    message: expect.stringMatching(/needs the role admin/),
   });
   const { keys } = succeeded(await team.server.json(["admin", "key", "rotate"]));
   expect(keys).toMatchObject([{ retired_at: null }, { id: envelope.signatures[0].keyid }]);
