@@ -52,7 +52,7 @@ export function learnSettings({ config, configPath }: Pick<Services, "config" | 
   // With no password, what stands in a NATS user's place is a token.
   const written = [...urls.map((url) => url?.password), nats?.password ? undefined : nats?.username];
   remember(
-    ...written.flatMap((text) => (text ? unescape(text) : [])),
+    ...written.flatMap((text) => (text ? [text, unescape(text)] : [])),
     database?.searchParams.get("password") ?? undefined,
   );
 }

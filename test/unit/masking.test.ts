@@ -79,7 +79,7 @@ test("the server's log hides each secret of its configuration and environment", 
     HOOK: "webhook-secret-old-1 webhook-secret-new-1",
     OIDC: "client-secret-1",
     COUNTERSIGN_SECRET_KEY: "sealing-key-1, sealing-key-2",
-    COUNTERSIGN_DATABASE_URL: "postgresql://user:database%40pass-1@/name?host=/run",
+    COUNTERSIGN_DATABASE_URL: "postgresql://user:database%40pass$1@/name?host=/run",
     COUNTERSIGN_NATS_URL: "user:nats-pass-1@localhost:4222",
   };
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
@@ -99,7 +99,8 @@ test("the server's log hides each secret of its configuration and environment", 
     ...env.HOOK.split(" "),
     env.OIDC,
     "sealing-key-2",
-    "database@pass-1",
+    "database@pass$1",
+    "database%40pass$1",
     "nats-pass-1",
   ];
   const write = vi.spyOn(process.stderr, "write").mockReturnValue(true);
