@@ -3,20 +3,25 @@ import { count, visible } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import { variable } from "../home.js";
 import { ok, tell, type Options, type Report } from "../output.js";
+import { replaceFile } from "../replace-file.js";
 
 const PASSWORD_VARIABLE = "COUNTERSIGN_NATS_PASSWORD";
 const ADVICE =
   "# Before a reload, see that the configuration has a jetstream block. The --jetstream flag does not outlast one.";
 const DEFAULT_USER = "countersign";
 
-export async function natsConfig(options: Options): Promise<Report> {
+export async function natsConfig(options: Options & { output?: string }): Promise<Report> {
   const { server_user, runners } = await (await connect(options)).get("/nats", NatsAccess);
   // The server never gives out its password, so it can come only from this shell.
   const own = natsUrl(variable(NATS_VARIABLE) ?? "localhost");
   const user = server_user ?? (own.password ? own.user : DEFAULT_USER);
   const password = own.user === user && own.password ? quoted(own.password) : undefined;
   if (server_user === null) tell(`The server has no NATS password yet. Put ${user}:PASSWORD@ in its ${NATS_VARIABLE}.`);
-  if (!password) tell(`Set ${PASSWORD_VARIABLE} where nats-server runs, or write the server's password in its place.`);
+  if (!password) {
+    tell(
+      `This shell does not have the server's NATS password, so the block works only if nats-server was started with ${PASSWORD_VARIABLE} set.\nNext: to have the password written in, set ${NATS_VARIABLE} as the server has it, and repeat this`,
+    );
+  }
 
   const entries = runners.flatMap(({ name, token, nkey }) => {
     if (nkey) {
@@ -33,7 +38,12 @@ export async function natsConfig(options: Options): Promise<Report> {
     "\n",
   );
   const listed = count(runners.filter(({ nkey }) => nkey).length, "runner key");
-  return { ...ok(`It lists the server and ${listed}.`, { config, server_user: user, runners }), text: config };
+  const [message, fields] = [`It lists the server and ${listed}.`, { config, server_user: user, runners }];
+  const { output = "-" } = options;
+  if (output === "-") return { ...ok(message, fields), text: config };
+  // A shell's > would empty the file even if this failed, and NATS lets anyone in once it has read an empty one.
+  replaceFile(output, `${config}\n`);
+  return ok(`Wrote ${output}. ${message}\nNext: nats-server --signal reload`, { ...fields, config: undefined, output });
 }
 
 /** nats-server reads \x escapes, and not JSON's \u. */

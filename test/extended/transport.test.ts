@@ -1,6 +1,6 @@
 // A team with TLS on both ways in, a key for each runner, and two replicas.
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { connect } from "nats";
@@ -31,8 +31,10 @@ let repository, replica, replicaProcess, token, natsUrl;
 const newRunner = async (name) => (await (await cs.api("/tokens", { json: { kind: "runner", name } })).json()).token;
 
 async function configureNats() {
-  const { stdout, stderr } = await cs.server.cli(["admin", "nats-config"]);
-  await cs.nats.reload(NATS_TLS + stdout);
+  const file = join(cs.server.folder, "countersign.conf");
+  const { stderr } = await cs.server.cli(["admin", "nats-config", "--output", file]);
+  expect(statSync(file).mode & 0o777).toBe(0o600);
+  await cs.nats.reload(NATS_TLS + readFileSync(file, "utf8"));
   return stderr;
 }
 
@@ -210,7 +212,7 @@ test("an older token gets its key when its runner is refused, and a revoked one 
   await (await NatsBus.connect(natsUrl, { runner: true, token: older, ca })).close();
 
   await cs.api(`/tokens/${sha256(older).slice(0, 12)}/revoke`, { json: {} });
-  await configureNats();
+  await cs.nats.reload(NATS_TLS + (await cs.server.cli(["admin", "nats-config"])).stdout);
   expect(await start()).toMatchObject({ code: 2, message: expect.stringContaining("expired or been revoked") });
 });
 
