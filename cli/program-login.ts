@@ -1,7 +1,20 @@
 import { Option, type Command } from "commander";
+import { refusal } from "../proto/status.js";
 import type { Add } from "./program.js";
 
+/** They act on this machine, whichever context is in use. */
+const OF_THIS_MACHINE = ["serve", "stop", "runner", "image", "bootstrap"];
+
 export function addLoginCommands(add: Add, program: Command): void {
+  program.hook("preAction", (_program, command) => {
+    const { server = "local" } = program.opts<{ server?: string }>();
+    if (server === "local" || !OF_THIS_MACHINE.includes(command.name())) return;
+    throw refusal(
+      `${command.name()} acts only on this machine, so it takes no --server.`,
+      "leave that out, or run it on that server's machine",
+    );
+  });
+
   const manage = (): Promise<typeof import("./login/manage.js")> => import("./login/manage.js");
 
   add(
