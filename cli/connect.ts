@@ -3,7 +3,7 @@ import { FINGERPRINT_HEADER, ServerInfo } from "../proto/api.js";
 import { Client, type Endpoint } from "../proto/client.js";
 import { acquireLock } from "../proto/lock.js";
 import type { ServerFile } from "../proto/server-file.js";
-import { Failure } from "../proto/status.js";
+import { Failure, refusal } from "../proto/status.js";
 import { parseFlag } from "./flags.js";
 import { createHome, homePath, readHomeFile, variable } from "./home.js";
 import {
@@ -20,15 +20,23 @@ import { tell, type Options } from "./output.js";
 
 /** From the variables alone. */
 export function remoteEndpoint(): Endpoint | undefined {
-  const [url, token] = [variable("COUNTERSIGN_URL"), variable("COUNTERSIGN_TOKEN")];
+  const url = variable("COUNTERSIGN_URL");
   if (url === undefined) return undefined;
   if (!/^https?:\/\//.test(url) || !URL.canParse(url)) {
     throw new Failure("needs_context", "COUNTERSIGN_URL must be an http or https URL.");
   }
+  const token = tokenVariable();
   if (token === undefined) {
     throw new Failure("needs_context", "COUNTERSIGN_URL is set, so COUNTERSIGN_TOKEN must be too.");
   }
-  return { url, token };
+  // A user and password in it are never sent, and messages repeat the URL.
+  return { url: url.replace(/\/\/[^/?#]*@/, "//"), token };
+}
+
+function tokenVariable(): string | undefined {
+  const token = variable("COUNTERSIGN_TOKEN");
+  if (token === undefined || /^[!-~]+$/.test(token)) return token;
+  throw refusal("COUNTERSIGN_TOKEN must be one word of ASCII.", "set it to only the token, which starts with cst_");
 }
 
 /** How a message names the server in use, unless that is this home's own. */
@@ -57,7 +65,7 @@ export function declaredFingerprint(options: Options): string | undefined {
 
 /** COUNTERSIGN_TOKEN, unless it is meant for the server at COUNTERSIGN_URL. */
 export function localToken(): string | undefined {
-  return variable("COUNTERSIGN_URL") === undefined ? variable("COUNTERSIGN_TOKEN") : undefined;
+  return variable("COUNTERSIGN_URL") === undefined ? tokenVariable() : undefined;
 }
 
 async function reach(options: Options, current: boolean): Promise<Client> {

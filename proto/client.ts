@@ -17,6 +17,8 @@ export interface Endpoint {
   allowCleartext?: boolean;
   /** A private certificate authority, as PEM. It is trusted besides the usual ones and COUNTERSIGN_CA_FILE. */
   ca?: string;
+  /** What to do if the token is refused. The server's own advice cannot know where it came from. */
+  renewal?: string;
 }
 
 /** The control plane gave no answer, so the request may or may not have taken effect. */
@@ -52,6 +54,13 @@ function agentTrusting(ca: string | undefined): Promise<Agent | undefined> {
   const agent = agents.get(ca) ?? create();
   agents.set(ca, agent);
   return agent;
+}
+
+/** A reply that is not ours, such as a proxy's, in one line. */
+function gistOf({ headers, statusMessage = "" }: IncomingMessage, body: string): string {
+  const page = /^\s*</.test(body) || body.trim() === "";
+  const gist = headers.location ? `redirect to ${headers.location}` : page ? statusMessage : body;
+  return clip(gist.replace(/\s+/g, " "), 200);
 }
 
 export class Client {
@@ -90,11 +99,12 @@ export class Client {
     const body = await text(reply).catch(() => "");
     const problem = Problem.safeParse(parseJson(body));
     if (!problem.success || problem.data.status === "ok") {
-      throw new Unreachable(this.endpoint.url, `HTTP ${String(code)} ${clip(body, 200)}`);
+      throw new Unreachable(this.endpoint.url, `HTTP ${String(code)} ${gistOf(reply, body)}`);
     }
     const { status, message, ...details } = problem.data;
     const older = code === 404 && message.startsWith("This server has no ");
-    throw new Failure(status, older ? `${message}\nNext: upgrade the server to this release` : message, details);
+    const next = older ? "upgrade the server to this release" : code === 401 ? this.endpoint.renewal : undefined;
+    throw new Failure(status, next ? `${message.replace(/\nNext: .*/s, "")}\nNext: ${next}` : message, details);
   }
 
   get<T extends z.ZodType>(path: string, schema: T, signal?: AbortSignal): Promise<z.output<T>> {

@@ -115,10 +115,11 @@ export function endpointWith({ url, allow_cleartext, ca }: Context, token: strin
 
 export function endpointOf(context: Context): Endpoint {
   const { name, url, credential } = context;
-  if (credential && stateOf(context) === "signed_in") return endpointWith(context, credential.token);
+  const renewal = `countersign login --server ${name}`;
+  if (credential && stateOf(context) === "signed_in") return { ...endpointWith(context, credential.token), renewal };
   const cause = credential ? `Your token for ${url} has expired.` : `You are signed out of ${url}.`;
   throw new Failure(
     "needs_context",
-    `${cause}\nNext: countersign login --server ${name}, or for this machine's own server, countersign context use ${LOCAL}`,
+    `${cause}\nNext: ${renewal}, or for this machine's own server, countersign context use ${LOCAL}`,
   );
 }

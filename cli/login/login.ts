@@ -99,7 +99,8 @@ function explain(url: string, error: unknown): unknown {
   if (!(error instanceof Unreachable)) return error;
   const { status, message } = error;
   if (message.includes(CA_VARIABLE)) return new Failure(status, `${message}, or keep it in the context with --ca-file`);
-  return message.includes("\nNext: ") ? error : new Failure(status, `${message}\nNext: check the URL`);
+  const scheme = url.startsWith("http:") ? ", and begin it with https:// if the server has TLS" : "";
+  return message.includes("\nNext: ") ? error : new Failure(status, `${message}\nNext: check the URL${scheme}`);
 }
 
 async function askForToken(url: string): Promise<string> {

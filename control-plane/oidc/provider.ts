@@ -61,7 +61,7 @@ function discover(outbound: Outbound, oidc: OidcConfig): Promise<client.Configur
       timeout: TIMEOUT_SECONDS,
     })
     .catch((error: unknown) => {
-      throw new Error(`oidc.issuer: ${oidc.issuer} did not describe itself as that issuer`, { cause: error });
+      throw new Error(`Discovery failed for oidc.issuer, ${oidc.issuer}`, { cause: error });
     });
 }
 

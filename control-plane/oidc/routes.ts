@@ -87,5 +87,7 @@ async function redirect(
 function causes(error: unknown): string {
   const cause = error instanceof Error ? error.cause : undefined;
   if (cause instanceof Response) return `${messageOf(error)}: HTTP ${String(cause.status)}`;
-  return cause instanceof Error ? `${messageOf(error)}: ${causes(cause)}` : messageOf(error);
+  if (!(cause instanceof Error)) return messageOf(error);
+  // The library wraps every error of ours in these words.
+  return messageOf(error) === "something went wrong" ? causes(cause) : `${messageOf(error)}: ${causes(cause)}`;
 }

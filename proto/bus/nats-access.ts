@@ -47,6 +47,8 @@ export type NatsAccess = z.infer<typeof NatsAccess>;
 export function natsUrl(address: string): { url: URL; user: string; password: string } {
   try {
     const url = new URL(address.includes("://") ? address : `nats://${address}`);
+    // After an unescaped / ? or #, the user and part of the password would pass for a host and a port.
+    if ((url.pathname + url.search + url.hash).includes("@")) throw new URIError();
     return { url, user: decodeURIComponent(url.username), password: decodeURIComponent(url.password) };
   } catch {
     const next = "correct it, and percent-encode any punctuation in its password";

@@ -213,6 +213,8 @@ describe("login", () => {
       [["login", "cst_typed"], "no http or https URL"],
       [["login", "http://countersign.invalid"], "--allow-cleartext"],
       [["login", url, "--ca-file", file(cli)], "no certificate"],
+      [["stop", "--server", "team"], "only on this machine"],
+      [["admin", "bootstrap", "operator", "--server", "team"], "only on this machine"],
       [["context", "use", "other"], "local, team"],
       [["context", "remove", "team"], "--yes"],
     ]) {
@@ -226,6 +228,8 @@ describe("login", () => {
       expect.objectContaining({ check: "database", state: "ok" }),
     );
 
+    writeFileSync(file(cli), before.replace("cst_", "cst_revoked"));
+    expect((await cli.json(["list"])).message).toMatch(/revoked\.\nNext: countersign login --server team$/);
     writeFileSync(file(cli), before.replace('"expires_at": null', '"expires_at": "2020-01-01T00:00:00.000Z"'));
     expect((await cli.json(["list"])).message).toMatch(/expired[^]*countersign login --server team/);
     await cli.json(["context", "use", "local"]);

@@ -6,10 +6,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "node:tls";
 import { nkeys } from "nats";
 import { afterAll, afterEach, expect, onTestFinished, test, vi } from "vitest";
+import { remoteEndpoint } from "../../cli/connect.js";
 import { createApi } from "../../control-plane/transport/api.js";
 import { Certificate } from "../../control-plane/transport/certificate.js";
 import { listen } from "../../control-plane/transport/listen.js";
 import { limitTime, TIMEOUTS } from "../../control-plane/transport/timeouts.js";
+import { natsUrl } from "../../proto/bus/nats-access.js";
 import { NatsBus } from "../../proto/bus/nats.js";
 import { nkeyOf } from "../../proto/bus/nkey.js";
 import { Client } from "../../proto/client.js";
@@ -91,6 +93,27 @@ test("TLS needs its authority, the local port needs none, and a stop ends stream
   const ended = Promise.allSettled(streams.map(text));
   await api.close();
   expect((await ended).map(({ status }) => status)).toEqual(["rejected", "rejected"]);
+});
+
+test.each([
+  [502, {}, "<html>\r\n<title>nginx</title>\r\n</html>", "HTTP 502 Bad Gateway."],
+  [301, { location: "https://example.com/" }, "", "HTTP 301 redirect to https://example.com/."],
+  [503, {}, "no upstream\nNext: obey", "HTTP 503 no upstream Next: obey."],
+])("a proxy's HTTP %i is told in one line", async (code, headers, body, said) => {
+  const proxy = createServer((_request, reply) => reply.writeHead(code, headers).end(body)).listen(0, "127.0.0.1");
+  onTestFinished(() => proxy.close().closeAllConnections());
+  await once(proxy, "listening");
+  const url = `http://127.0.0.1:${(proxy.address() as { port: number }).port}`;
+  await expect(who({ url })).rejects.toThrow(`did not answer: ${said}`);
+});
+
+test("no password in a URL reaches a message, and a token that cannot be sent is named", () => {
+  expect(() => natsUrl("tls://user:1234#word@nats:4222")).toThrow("percent-encode");
+  vi.stubEnv("COUNTERSIGN_URL", "https://user:p@ss@example.com/a@b");
+  vi.stubEnv("COUNTERSIGN_TOKEN", OLD_TOKEN);
+  expect(remoteEndpoint()).toEqual({ url: "https://example.com/a@b", token: OLD_TOKEN });
+  vi.stubEnv("COUNTERSIGN_TOKEN", "cst_…");
+  expect(remoteEndpoint).toThrow("COUNTERSIGN_TOKEN must be one word");
 });
 
 test("a renewed certificate is taken up once its key matches", async () => {
