@@ -6,15 +6,26 @@ import { ok, type Report } from "./output.js";
 
 const SCRIPTS = {
   bash: `_countersign() {
-  local mode word rest
+  local line=\${COMP_LINE:0:COMP_POINT} mode word rest words=("")
+  # Bash also splits words at = and : and @, so join those that no space divides.
+  for word in "\${COMP_WORDS[@]:0:COMP_CWORD+1}"; do
+    [[ $line == [[:space:]]* && \${words[0]} ]] && words+=("")
+    line=\${line#"\${line%%[![:space:]]*}"}
+    words[\${#words[@]}-1]+=\${line:0:\${#word}}
+    line=\${line:\${#word}}
+  done
   COMPREPLY=()
   {
     read -r mode
     while IFS=$'\\t' read -r word rest; do COMPREPLY+=("$word"); done
-  } < <(countersign complete-words -- "\${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+  } < <(countersign complete-words -- "\${words[@]:1}" 2>/dev/null)
   if [[ $mode == files ]]; then
+    # Only what follows the last split is replaced.
+    local kept=\${words[\${#words[@]}-1]%"$2"}
+    kept=\${kept#--*=}
+    [[ $kept == *[:=] ]] || kept=
     compopt -o filenames 2>/dev/null
-    while IFS= read -r word; do COMPREPLY+=("$word"); done < <(compgen -f -- "$2")
+    while IFS= read -r word; do COMPREPLY+=("\${word#"$kept"}"); done < <(compgen -f -- "$kept$2")
   fi
 }
 complete -F _countersign countersign`,
@@ -38,7 +49,8 @@ if [[ $funcstack[1] == _countersign ]]; then _countersign "$@"; else compdef _co
   set -l lines (countersign complete-words -- $before "$typed" 2>/dev/null)
   set -l flag (string match -r -- '^--[^=]*=' "$typed")
   if test "$lines[1]" = files
-    __fish_complete_path "$typed"
+    # A command with no completions of its own gets files, with ~ and quotes understood.
+    complete -C "__countersign_files $typed"
   else
     set -e lines[1]
     for line in $lines; echo "$flag$line"; end
@@ -55,11 +67,7 @@ type Offer = "files" | [word: string, description: string][];
 
 /** The last of `typed` is the word to complete, and may be empty. */
 export function completeWords(program: Command, typed: string[]): string {
-  // Bash splits `--flag=value` into three words, and the other shells leave it whole.
-  const words = typed.flatMap((word, index) => {
-    if (word === "=") return index === typed.length - 1 ? "" : [];
-    return /^(--[^=]+)=(.*)$/s.exec(word)?.slice(1) ?? word;
-  });
+  const words = typed.flatMap((word) => /^(--[^=]+)=(.*)$/s.exec(word)?.slice(1) ?? word);
   const start = words.pop() ?? "";
   const offer = offerAfter(program, words, start);
   const found = offer === "files" ? [] : offer.filter(([word]) => word.startsWith(start));
@@ -78,7 +86,7 @@ function offerAfter(program: Command, words: string[], start: string): Offer {
       awaiting = option?.required || option?.optional ? option : undefined;
     } else if (awaiting) {
       awaiting = undefined;
-    } else {
+    } else if (word !== "help" || command.commands.length === 0) {
       const inner =
         position === 0 ? command.commands.find((each) => [each.name(), ...each.aliases()].includes(word)) : undefined;
       if (inner) command = inner;
@@ -98,5 +106,5 @@ function offerAfter(program: Command, words: string[], start: string): Offer {
 
 function valuesOf({ argChoices }: Option | Argument, placeholder: string): Offer {
   if (argChoices) return argChoices.map((choice) => [choice, ""]);
-  return /\b(file|folder|dir|path)/.test(placeholder) ? "files" : [];
+  return /\b(file|folder|dir|path|glob)/.test(placeholder) ? "files" : [];
 }

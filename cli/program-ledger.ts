@@ -14,7 +14,9 @@ export function addLedgerCommands(add: Add, administration: Command): void {
     .option("--before <seq>", "only those older than this entry", integer(1, Number.MAX_SAFE_INTEGER));
   takeFilters(
     add("export", "write entries as JSON Lines, oldest first", async () => (await entries()).exportLedger, ledger),
-  ).option("-o, --output <file>", "write to this file, and not to standard output");
+  )
+    .option("-o, --output <file>", "write to this file, and not to standard output")
+    .option("-y, --yes", "replace an existing file without asking");
   takeKeys(add("check", "recompute the ledger's hash chain", async () => (await admin()).checkLedger, ledger))
     .option("--file <file>", "check this export, with no server; - is standard input")
     .option("--receipt <file>", "also require that the chain still holds the entry that this receipt names");

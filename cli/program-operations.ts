@@ -63,7 +63,8 @@ function addQueueCommands(add: Add, administration: Command): void {
   queue
     .option("--user <name>", "only this user's tasks")
     .option("--repo <name>", "only this repository's tasks")
-    .option("--limit <n>", "how many to list", integer(1, 10_000), 50);
+    .option("--limit <n>", "only the first so many (default: list 50, cancel all)", integer(1, 10_000));
+  add("list", "the same as queue alone", async () => (await load()).list, queue);
   add("cancel", "cancel queued tasks for good, by --user, --repo or --all", async () => (await load()).cancel, queue)
     .option("--all", "every queued task")
     .option(...YES);

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { listOf, Prose } from "./fields.js";
 
 const AMOUNT = "must be an amount of dollars, such as 20 or 0.50";
+const SHARE = "must be a share of the budget, such as 0.8 or 80%";
 
 const Dollars = z.preprocess(
   (value) =>
@@ -16,7 +17,7 @@ const Share = z.preprocess(
     typeof value === "string" && /^\s*[\d.]+\s*%?\s*$/.test(value)
       ? parseFloat(value) / (value.includes("%") ? 100 : 1)
       : value,
-  z.number().gt(0).max(1, "must be a share of the budget, such as 0.8 or 80%"),
+  z.number().gt(0, SHARE).max(1, SHARE),
 );
 
 export const WARN_AT = 0.8;
@@ -92,3 +93,6 @@ export const BudgetList = z.object({
   rules: z.array(BudgetRule).default([]),
 });
 export type BudgetList = z.infer<typeof BudgetList>;
+
+/** `warning` says that the server knows nobody of the budget's name. */
+export const BudgetStored = BudgetList.extend({ warning: z.string().optional() });

@@ -6,14 +6,14 @@ import { Passphrase, PASSPHRASE_VARIABLE } from "../../proto/backup.js";
 import type { Client } from "../../proto/client.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
-import { confirm, type Confirming } from "../confirm.js";
+import type { Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { variable } from "../home.js";
-import { onInterrupt } from "../interrupt.js";
 import { isInteractive, ok, type Report } from "../output.js";
 import { ask } from "../prompt.js";
 import { formatBytes } from "./bytes.js";
+import { saveWhole } from "./whole-file.js";
 
 interface BackupOptions extends Confirming {
   passphrase?: boolean;
@@ -22,60 +22,26 @@ interface BackupOptions extends Confirming {
 export const CONFIG_NOTE = "A backup holds no config.yaml, and no provider's key";
 
 export async function backup(typed: string, options: BackupOptions): Promise<Report> {
-  const file = resolve(typed);
-  const existing = await agreeToReplace(file, options);
-  const passphrase = await choosePassphrase(options);
-  // A link stays a link.
-  const target = existing ? fs.realpathSync(file) : file;
-  const partial = `${target}.${String(process.pid)}.partial`;
-  const discard = (): void => {
-    fs.rmSync(partial, { force: true });
-  };
-  writing(file, () => {
-    fs.writeFileSync(partial, "", { flag: "wx", mode: 0o600 });
-  });
-  using _interrupt = onInterrupt(options, () => {
-    discard();
-    return { version: 1, status: "cancelled", message: "No backup was written." };
-  });
-  try {
-    const contents = await download(await connect(options), passphrase, partial);
-    if (!existing) await agreeToReplace(file, options);
-    writing(file, () => {
-      fs.renameSync(partial, target);
-    });
-    const { size: bytes } = fs.statSync(target);
-    const secrets = passphrase
-      ? "Its signing keys and forge tokens open with the passphrase. The rest, with your source code, is not encrypted."
-      : "It holds your source code, unencrypted. Its signing keys and forge tokens open only with this server's secret; to move them without that, add --passphrase.";
-    const summary = summarise(contents);
-    return ok(
-      `Wrote ${file} (${formatBytes(bytes)}): ${describe(summary)}.\n${secrets}\n${CONFIG_NOTE}: keep a copy of those too.`,
-      { file, bytes, ...summary, passphrase: passphrase !== undefined },
-    );
-  } finally {
-    discard();
-  }
-}
-
-/** False if there is no such file. */
-async function agreeToReplace(file: string, options: Confirming): Promise<boolean> {
-  const stats = writing(file, () => fs.statSync(file, { throwIfNoEntry: false }));
-  if (!stats) return false;
-  if (!stats.isFile()) throw new Failure("needs_context", `${file} is not a plain file.\nNext: name a file to write`);
-  await confirm(`This replaces ${file} (${formatBytes(stats.size)}).`, options, { file });
-  return true;
-}
-
-function writing<T>(file: string, work: () => T): T {
-  try {
-    return work();
-  } catch (error) {
+  if (typed === "-") {
     throw new Failure(
       "needs_context",
-      `Cannot write ${file}: ${messageOf(error)}.\nNext: name a file in a folder that you can write to`,
+      "A backup is read back and checked, so it cannot go to standard output.\nNext: name a file to write",
     );
   }
+  const file = resolve(typed);
+  const { contents, passphrase } = await saveWhole(file, options, async (partial) => {
+    const chosen = await choosePassphrase(options);
+    return { contents: await download(await connect(options), chosen, partial), passphrase: chosen !== undefined };
+  });
+  const { size: bytes } = fs.statSync(file);
+  const secrets = passphrase
+    ? "Its signing keys and forge tokens open with the passphrase. The rest, with your source code, is not encrypted."
+    : "It holds your source code, unencrypted. Its signing keys and forge tokens open only with this server's secret; to move them without that, add --passphrase.";
+  const summary = summarise(contents);
+  return ok(
+    `Wrote ${file} (${formatBytes(bytes)}): ${describe(summary)}.\n${secrets}\n${CONFIG_NOTE}: keep a copy of those too.`,
+    { file, bytes, ...summary, passphrase },
+  );
 }
 
 async function choosePassphrase(options: BackupOptions): Promise<string | undefined> {

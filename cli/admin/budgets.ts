@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import { Budget, BudgetKey, BudgetList, describeBudget, type BudgetRule } from "../../proto/budget.js";
+import { Budget, BudgetKey, BudgetList, BudgetStored, describeBudget, type BudgetRule } from "../../proto/budget.js";
 import { explainIssue } from "../../proto/issues.js";
 import { Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
@@ -54,11 +54,12 @@ export async function list(options: Options): Promise<Report> {
 
 export async function set(per: string, usd: string, options: Options & Which & { warnAt?: string }): Promise<Report> {
   const budget = parse(Budget, { per, usd, name: options.name, every: options.every, warn_at: options.warnAt }, "set");
-  const reply = await (await connect(options)).post("/budgets", budget, BudgetList);
+  const reply = await (await connect(options)).post("/budgets", budget, BudgetStored);
   const twin = find(reply.rules, budget, "file");
   const lower =
     twin && twin.usd < budget.usd ? ` The configuration's ${formatUsd(twin.usd)} is lower, and holds too.` : "";
-  return ok(`The ${describeBudget(budget)} is set to ${formatUsd(budget.usd)}.${lower}`, reply);
+  const warning = reply.warning === undefined ? "" : `\nWarning: ${reply.warning}`;
+  return ok(`The ${describeBudget(budget)} is set to ${formatUsd(budget.usd)}.${lower}${warning}`, reply);
 }
 
 export async function remove(per: string, options: Confirming & Which): Promise<Report> {

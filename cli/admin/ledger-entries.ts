@@ -1,6 +1,4 @@
-import { randomUUID } from "node:crypto";
-import { existsSync, realpathSync, statSync } from "node:fs";
-import { open, rename, rm } from "node:fs/promises";
+import { createWriteStream } from "node:fs";
 import type { IncomingMessage } from "node:http";
 import { pipeline } from "node:stream/promises";
 import * as z from "zod";
@@ -8,6 +6,7 @@ import type { LedgerEntry } from "../../proto/ledger.js";
 import { LedgerFilter, LedgerPage } from "../../proto/search.js";
 import { codeOf, Failure, messageOf } from "../../proto/status.js";
 import { clip, count, visible } from "../../proto/text.js";
+import type { Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { ok, type Options, type Report } from "../output.js";
@@ -15,6 +14,7 @@ import { queryString } from "../query-string.js";
 import { boundsOf, type PeriodFlags } from "../reports/period.js";
 import { renderTable } from "../table.js";
 import { checkExport } from "./ledger-file.js";
+import { saveWhole } from "./whole-file.js";
 
 interface FilterFlags extends Options, PeriodFlags {
   task?: string;
@@ -60,20 +60,31 @@ function briefly(value: unknown): string {
   return Named.safeParse(value).data?.name ?? JSON.stringify(value);
 }
 
-export async function exportLedger(options: FilterFlags & { output?: string }): Promise<Report | undefined> {
+export async function exportLedger(
+  options: FilterFlags & Confirming & { output?: string },
+): Promise<Report | undefined> {
   const file = options.output === "-" ? undefined : options.output;
   if (options.json && file === undefined) {
     throw new Failure("needs_context", "--json prints one document, and an export is many.\nNext: add --output FILE");
   }
   const body = Buffer.from(JSON.stringify(filterOf(options)));
-  const client = await connect(options);
-  const download = (): Promise<IncomingMessage> =>
-    client.stream("/ledger/export", { method: "POST", headers: { "content-type": "application/json" }, body });
+  const download = async (): Promise<IncomingMessage> =>
+    (await connect(options)).stream("/ledger/export", {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body,
+    });
   if (file === undefined) {
     await printLines(await download());
     return undefined;
   }
-  const check = await saveWhole(file, download);
+  await saveWhole(file, options, async (partial) => {
+    await pipeline(await download(), createWriteStream(partial, { flush: true })).catch((error: unknown) => {
+      throw interrupted(error);
+    });
+  });
+  // Only now, since a broken chain is evidence, and must be kept.
+  const check = await checkExport(file);
   return ok(
     `Wrote ${count(check.entries, "line")} to ${file}. The last records this export.\nNext: countersign admin ledger check --file ${file}`,
     { file, ...check },
@@ -88,29 +99,6 @@ async function printLines(reply: IncomingMessage): Promise<void> {
   await pipeline(process.stdout.isTTY ? shown() : reply, process.stdout, { end: false }).catch((error: unknown) => {
     if (codeOf(error) !== "EPIPE") throw interrupted(error);
   });
-}
-
-/** The file is replaced only by an export that arrived whole. */
-async function saveWhole(file: string, download: () => Promise<IncomingMessage>): ReturnType<typeof checkExport> {
-  const unwritable = (why: string): Failure =>
-    new Failure("needs_context", `Cannot write ${file}: ${why}.\nNext: give --output another file`);
-  const target = existsSync(file) ? realpathSync(file) : file;
-  if (existsSync(target) && !statSync(target).isFile()) throw unwritable("it is not a regular file");
-  const partial = `${target}.${randomUUID().slice(0, 8)}.partial`;
-  const handle = await open(partial, "wx", 0o600).catch((error: unknown) => {
-    throw unwritable(messageOf(error));
-  });
-  try {
-    await pipeline(await download(), handle.createWriteStream()).catch((error: unknown) => {
-      throw interrupted(error);
-    });
-    await rename(partial, target);
-  } finally {
-    await handle.close();
-    await rm(partial, { force: true });
-  }
-  // Only now, since a broken chain is evidence, and must be kept.
-  return checkExport(file);
 }
 
 function interrupted(error: unknown): Failure {

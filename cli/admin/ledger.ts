@@ -5,7 +5,7 @@ import { LedgerPage } from "../../proto/search.js";
 import { Failure } from "../../proto/status.js";
 import { count, visible } from "../../proto/text.js";
 import { connect } from "../connect.js";
-import { ok, type Options, type Report } from "../output.js";
+import { ok, tell, type Options, type Report } from "../output.js";
 import { readPinnedKeys, readReceipt } from "../receipts/files.js";
 import { checkExport } from "./ledger-file.js";
 
@@ -26,6 +26,8 @@ export async function checkLedger(
   options: Options & { file?: string; receipt?: string; key?: string[] },
 ): Promise<Report> {
   const { file, receipt: path } = options;
+  if (path === undefined && options.key?.length)
+    tell("--key has no effect without --receipt: no signature is checked.");
   const receipt = path === undefined ? undefined : await readReceipt(path, await readPinnedKeys(options.key));
   const seq = receipt?.statement.predicate.ledger.seq;
   const { check, message, named } = await (file === undefined ? checkServer(options, seq) : checkFile(file, seq));

@@ -1,11 +1,15 @@
 import type { Client } from "../../proto/client.js";
-import { MOST_JOBS, Queue, QueueCancelled } from "../../proto/fleet.js";
+import { MOST_JOBS, Queue, QueueCancelled, QueueQuery } from "../../proto/fleet.js";
 import { Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
 import { confirm, type Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
+import { parseFlag } from "../flags.js";
 import { ok, type Options, type Report } from "../output.js";
+import { queryString } from "../query-string.js";
 import { renderJobs } from "./jobs.js";
+
+const SHOWN = 50;
 
 interface Filters {
   user?: string;
@@ -13,14 +17,16 @@ interface Filters {
 }
 
 function read(client: Client, { user, repo }: Filters, limit: number): Promise<Queue> {
-  const query = new URLSearchParams({ limit: String(limit) });
-  if (user !== undefined) query.set("user", user);
-  if (repo !== undefined) query.set("repository", repo);
-  return client.get(`/queue?${query.toString()}`, Queue);
+  const { shape } = QueueQuery;
+  const filters = {
+    user: parseFlag("--user", shape.user, user),
+    repository: parseFlag("--repo", shape.repository, repo),
+  };
+  return client.get(`/queue?${queryString({ ...filters, limit })}`, Queue);
 }
 
-export async function list(options: Options & Filters & { limit: number }): Promise<Report> {
-  const queue = await read(await connect(options), options, options.limit);
+export async function list(options: Options & Filters & { limit?: number }): Promise<Report> {
+  const queue = await read(await connect(options), options, options.limit ?? SHOWN);
   const { queued, running, jobs } = queue;
   const shown = jobs.length < queued ? ` ${String(jobs.length)} shown.` : "";
   const message = `${String(queued)} queued, ${String(running)} running.${shown}`;
@@ -30,12 +36,12 @@ export async function list(options: Options & Filters & { limit: number }): Prom
   };
 }
 
-export async function cancel(options: Confirming & Filters & { all?: boolean }): Promise<Report> {
+export async function cancel(options: Confirming & Filters & { all?: boolean; limit?: number }): Promise<Report> {
   if (Boolean(options.all) === ((options.user ?? options.repo) !== undefined)) {
     throw new Failure("needs_context", "Say which queued tasks to cancel.\nNext: give --user or --repo, or else --all");
   }
   const client = await connect(options);
-  const { jobs } = await read(client, options, MOST_JOBS);
+  const { jobs } = await read(client, options, options.limit ?? MOST_JOBS);
   if (jobs.length === 0) return ok("No queued task matches.", { cancelled: [], spared: [] });
   await confirm(
     `${renderJobs(jobs)}\n\nThis cancels ${count(jobs.length, "queued task")} for good. Sealed work is kept.`,

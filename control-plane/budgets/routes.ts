@@ -1,8 +1,9 @@
-import { Budget, BudgetKey, BudgetList } from "../../proto/budget.js";
+import { Budget, BudgetKey, BudgetList, BudgetStored } from "../../proto/budget.js";
 import { keepFollowing, revisionOf } from "../admin/revisions.js";
 import { actorOf } from "../auth/principal.js";
 import type { Api, Services } from "../services.js";
 import { listBudgets } from "./list.js";
+import { checkName } from "./names.js";
 import { followBudgets, removeBudget, setBudget } from "./stored.js";
 
 export function budgetRoutes(api: Api, services: Services): void {
@@ -26,11 +27,12 @@ export function budgetRoutes(api: Api, services: Services): void {
     "/v1/budgets",
     {
       config: { access: "admin" },
-      schema: { summary: "Store a budget, or replace a stored one", body: Budget, response },
+      schema: { summary: "Store a budget, or replace a stored one", body: Budget, response: { 200: BudgetStored } },
     },
     async ({ principal, body }) => {
+      const warning = await checkName(db, body);
       await setBudget(services, body, actorOf(principal));
-      return listBudgets(services, principal);
+      return { ...(await listBudgets(services, principal)), warning };
     },
   );
 

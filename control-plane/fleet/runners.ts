@@ -102,8 +102,14 @@ export async function setDrained({ db }: Services, name: string, drained: boolea
 }
 
 export async function revokeRunner(services: Services, name: string, by: Actor): Promise<void> {
-  const { db, bus } = services;
+  const { db, bus, ownTokens } = services;
   const id = await idOf(db, name);
+  if ((await db.token.count({ where: { principalId: id, sha256: { in: [...ownTokens] } } })) > 0) {
+    throw new HttpFailure(
+      400,
+      `The runner ${name} is part of this server, and cannot be revoked.\nNext: countersign admin runner drain ${name}`,
+    );
+  }
   await revokeTokens(
     services,
     { principalId: id },

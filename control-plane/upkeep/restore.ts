@@ -87,6 +87,8 @@ async function replace(tx: Tx, restoring: Restoring): Promise<Restored> {
 
   await tx.token.deleteMany({ where: { use: { not: "api" } } });
   await tx.pushLock.deleteMany();
+  // Any runner that is still there checks in again.
+  await tx.runnerProcess.updateMany({ data: { stopped: true } });
   const not_carried = { ...(await adoptSecrets(tx, vault, manifest.keys, secrets)), ...loaded };
   const { release, created_at } = manifest;
   const data = { checksum, release, created_at, not_carried, by: { kind: "user", name: OWNER } };
