@@ -15,7 +15,7 @@ export class ApiError extends Error {
 }
 
 /** Set by the session. */
-export const credentials = { csrf: "", onRefused: (): void => undefined };
+export const credentials = { csrf: (): Promise<string> => Promise.resolve(""), onRefused: (): void => undefined };
 
 export async function request(path: string, init: RequestInit = {}): Promise<Response> {
   const response = await fetch(`/v1${path}`, init).catch(() => {
@@ -31,8 +31,8 @@ export async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
   return (await request(path, { signal })).json() as Promise<T>;
 }
 
-export async function post<T>(path: string, body: object = {}): Promise<T> {
-  const headers = { "content-type": "application/json", [CSRF]: credentials.csrf };
+export async function post<T>(path: string, body: object = {}, csrf?: string): Promise<T> {
+  const headers = { "content-type": "application/json", [CSRF]: csrf ?? (await credentials.csrf()) };
   return (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json() as Promise<T>;
 }
 

@@ -8,6 +8,8 @@ export interface Loaded<T> {
   reload: () => void;
 }
 
+const RETRY_MS = 3000;
+
 export function asError(thrown: unknown): Error {
   return thrown instanceof Error ? thrown : new Error(String(thrown));
 }
@@ -15,6 +17,11 @@ export function asError(thrown: unknown): Error {
 /** True if asking again cannot help. */
 export function isRefusal(error: unknown): boolean {
   return error instanceof ApiError && error.code >= 400 && error.code < 500 && error.code !== 429;
+}
+
+/** True if the server is away, as during a restart, whether or not a proxy answers for it. */
+function isOutage(error: unknown): boolean {
+  return error instanceof ApiError && [0, 502, 503, 504].includes(error.code);
 }
 
 /** Waits for that long, and then until the tab is in view. A tab that comes back into view ends the wait. */
@@ -33,7 +40,10 @@ export function pause(ms: number, signal: AbortSignal): Promise<void> {
   });
 }
 
-/** Loads once for each `key`, or every so many milliseconds. It never gives one key's data for another. */
+/**
+ * Loads once for each `key`, or every so many milliseconds, and outlasts a restart of the server.
+ * It never gives one key's data for another.
+ */
 export function useLoad<T>(key: string, load: (signal: AbortSignal) => Promise<T>, every?: number): Loaded<T> {
   const [state, setState] = useState<{ key: string; data?: T; error?: Error }>({ key });
   const [round, setRound] = useState(0);
@@ -48,8 +58,8 @@ export function useLoad<T>(key: string, load: (signal: AbortSignal) => Promise<T
         );
         if (signal.aborted) return;
         setState((last) => ({ ...(last.key === key && last), key, ...outcome }));
-        if (every === undefined) return;
-        await pause(every, signal);
+        if (every === undefined && !isOutage(outcome.error)) return;
+        await pause(every ?? RETRY_MS, signal);
       } while (!stop.signal.aborted);
     })();
     return () => stop.abort();

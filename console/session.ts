@@ -25,21 +25,22 @@ function takeTicket(): string | null {
   return ticket;
 }
 
+const read = (): Promise<Session> => get("/session");
+
+/** Tabs share one cookie, and each `countersign open` replaces the session. So every change asks for a new token. */
+async function csrfOf(shown?: Me | null): Promise<string> {
+  const { me, csrf } = await read();
+  if (!me || me.name === shown?.name) return csrf;
+  throw new Error(`Another tab has signed in as ${me.name}, so nothing was sent.\nNext: load the page again`);
+}
+
 export function useSessions(): Sessions {
   const [state, setState] = useState<State>({});
 
-  async function read(): Promise<Session> {
-    const session = await get<Session>("/session");
-    credentials.csrf = session.csrf;
-    return session;
-  }
+  credentials.csrf = () => csrfOf(state.session?.me);
 
   async function signIn(token: string): Promise<void> {
-    // Another tab may have signed in or out since this one got its CSRF token.
-    await read();
-    const session = await post<Session>("/session", { token });
-    credentials.csrf = session.csrf;
-    setState({ session });
+    setState({ session: await post<Session>("/session", { token }, (await read()).csrf) });
   }
 
   function load(error?: Error): void {
@@ -82,6 +83,10 @@ export function useMe(): Me {
   const me = useContext(MeContext);
   if (!me) throw new Error("nobody is signed in");
   return me;
+}
+
+export function seesEveryRepository({ grants }: Me): boolean {
+  return grants.some(({ repository }) => repository === "*");
 }
 
 /** Only to leave out what the server would refuse. Without a repository, on any. */

@@ -1,19 +1,17 @@
 import { Fragment, type VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { TaskView } from "../../proto/task.js";
 import { words } from "../format.js";
 import { step } from "../shortcuts.js";
 import { Mark } from "../ui/badge.js";
 import { Form } from "../ui/form.js";
 import { isLong, LongLine } from "../ui/windowed.js";
 import { placeOf, type Comments } from "./comments.js";
+import type { Finding, Placed } from "./findings.js";
 import type { highlight, Token } from "./highlight.js";
 import type { Line } from "./parse.js";
 
-export type Finding = TaskView["findings"][number];
-
 export interface Annotations {
-  findings: Finding[];
+  findings: Placed[];
   /** Absent where none can be written. */
   comments?: Comments;
   /** Absent until it has loaded. */
@@ -22,10 +20,6 @@ export interface Annotations {
 
 const SIGNS = { added: "+", removed: "−", same: "", remark: "" };
 const ARROWS: Partial<Record<string, number>> = { ArrowDown: 1, ArrowUp: -1 };
-
-export function isOn(finding: Finding, line: Line): boolean {
-  return finding.line === line.after;
-}
 
 export function FindingNote({ severity, check, kind, reason }: Finding): VNode {
   const tone = severity === "refuse" ? "bad" : "warn";
@@ -79,7 +73,7 @@ export function Lines({ path, lines, entry, findings, comments, highlight }: Pro
               </span>
               <Code text={line.text} tokens={tokens?.get(line)} />
             </div>
-            {findings.map((finding) => isOn(finding, line) && <FindingNote {...finding} />)}
+            {findings.map((each) => each.line === line && <FindingNote {...each.finding} />)}
             {comments && editing.includes(line) ? (
               <Editor text={comment?.text} save={save} />
             ) : (

@@ -10,6 +10,8 @@ export interface Line {
 
 export interface DiffFile {
   path: string;
+  /** If it was renamed. */
+  oldPath?: string;
   /** All that changed besides its lines. */
   notes: string[];
   binary: boolean;
@@ -36,6 +38,7 @@ export function parseDiff(patch: string): DiffFile[] {
     const total = (kind: Line["kind"]): number => lines.filter((line) => line.kind === kind).length;
     return {
       path: nameOf(file.isDelete ? file.oldFileName : file.newFileName),
+      oldPath: file.isRename ? nameOf(file.oldFileName) : undefined,
       notes: notesOn(file),
       binary: file.isBinary ?? false,
       lines,

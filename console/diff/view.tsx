@@ -1,13 +1,13 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { count } from "../../proto/text.js";
 import { useLoad } from "../loading.js";
 import { Mark } from "../ui/badge.js";
 import { Icon } from "../ui/icon.js";
 import { Block, Windowed } from "../ui/windowed.js";
 import { LineCounts } from "./counts.js";
-import { FindingNote, isOn, Lines, type Annotations } from "./lines.js";
-import { unquote, type DiffFile } from "./parse.js";
+import { placeFindings, type Finding } from "./findings.js";
+import { FindingNote, Lines, type Annotations } from "./lines.js";
+import type { DiffFile } from "./parse.js";
 
 // These match the style sheet.
 const LINE_PX = 20;
@@ -18,17 +18,21 @@ const INDEX_PX = 28;
 const EAGER_ROWS = 300;
 const ROWS_IN_HEAD = 5;
 
-export function Diff({ files, findings, comments }: { files: DiffFile[] } & Omit<Annotations, "highlight">): VNode {
+interface Props extends Pick<Annotations, "comments"> {
+  files: DiffFile[];
+  findings: Finding[];
+}
+
+export function Diff({ files, findings, comments }: Props): VNode {
   const highlight = useLoad("highlighter", () => import("./highlight.js")).data?.highlight;
-  const findingsIn = ({ path }: DiffFile): Annotations["findings"] =>
-    findings.filter(({ file }) => unquote(file) === path);
+  const findingsIn = (file: DiffFile): Annotations["findings"] => placeFindings(file, findings);
   let rows = 0;
   return (
     <div class="diff">
       {files.length > 1 && (
         <details class="card index" open={files.length > 3}>
           <summary>
-            <Icon name="chevron" /> {count(files.length, "file")}
+            <Icon name="chevron" /> Go to a file
           </summary>
           <div class="scroller">
             <Windowed rows={files} rowHeight={INDEX_PX} eager={(start) => start === 0}>
@@ -69,7 +73,7 @@ export function Diff({ files, findings, comments }: { files: DiffFile[] } & Omit
 function File({ file, room, ...annotations }: { file: DiffFile; room: number } & Annotations): VNode {
   const [open, setOpen] = useState(true);
   const { path, notes, lines, binary } = file;
-  const elsewhere = annotations.findings.filter((finding) => !lines.some((line) => isOn(finding, line)));
+  const elsewhere = annotations.findings.filter(({ line }) => !line);
   return (
     <div class="card file">
       <button class="file-head" aria-expanded={open} onClick={() => setOpen(!open)} data-stop>
@@ -80,7 +84,7 @@ function File({ file, room, ...annotations }: { file: DiffFile; room: number } &
         ))}
         {lines.length > 0 && <LineCounts of={[file]} />}
       </button>
-      {elsewhere.map((finding) => (
+      {elsewhere.map(({ finding }) => (
         <FindingNote {...finding} />
       ))}
       {open && lines.length === 0 && (

@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { useLocation } from "preact-iso/router";
 import { useState } from "preact/hooks";
 import type * as z from "zod";
 import type { LedgerCheck } from "../../proto/api.js";
@@ -7,12 +8,19 @@ import { clip, count } from "../../proto/text.js";
 import { get, taskPath, withQuery } from "../api.js";
 import { dateTime } from "../format.js";
 import { useAction, useGet } from "../loading.js";
+import { seesEveryRepository, useMe } from "../session.js";
 import { Pager, TextFilter, useFilters } from "../ui/filters.js";
 import { Icon } from "../ui/icon.js";
 import { Facts, Output, Page } from "../ui/page.js";
 import { Await, Empty, Notice, Problem } from "../ui/states.js";
 
 const PAGE = 50;
+
+const VIEWS: [name: string, types?: string][] = [
+  ["Everything"],
+  ["Approvals", "approved"],
+  ["Decisions", "submitted,approved,revised,cancelled,pushed"],
+];
 
 type Check = z.infer<typeof LedgerCheck>;
 
@@ -22,6 +30,7 @@ export function Audit(): VNode {
   const page = useGet<{ entries: LedgerEntry[] }>(
     withQuery("/ledger", { order: "newest", limit: PAGE + 1, ...filters }),
   );
+  const whole = seesEveryRepository(useMe());
   const [check, setCheck] = useState<Check>();
   const { run, busy, error } = useAction();
   return (
@@ -29,7 +38,7 @@ export function Audit(): VNode {
       title="Audit"
       about="The ledger: all that happened and who did it. Each entry holds the hash of the one before."
       actions={
-        page.data && (
+        whole && (
           <button
             class="button"
             disabled={busy}
@@ -42,6 +51,7 @@ export function Audit(): VNode {
     >
       <Problem error={error} />
       {check && <Verdict {...check} />}
+      <Views />
       <div class="filters" role="search">
         <TextFilter name="type" type="search" label="Types, such as approved,pushed" />
         <TextFilter name="actor" label="Who" />
@@ -52,14 +62,15 @@ export function Audit(): VNode {
       <Await on={page}>
         {({ entries }) =>
           entries.length === 0 ? (
-            <Empty icon="search" title="No entry matches">
-              <a class="button" href="/audit">
-                Clear the filters
-              </a>
-            </Empty>
+            <NoEntries filtered={Object.keys(filters).length > 0} />
           ) : (
             <>
               <div class="card rows">
+                <div class="entry-head" aria-hidden="true">
+                  {["", "When", "What", "Who", "Task", "Details"].map((title) => (
+                    <span>{title}</span>
+                  ))}
+                </div>
                 {entries.slice(0, PAGE).map((entry) => (
                   <Entry key={entry.seq} {...entry} />
                 ))}
@@ -70,6 +81,36 @@ export function Audit(): VNode {
         }
       </Await>
     </Page>
+  );
+}
+
+function Views(): VNode {
+  const { path, query } = useLocation();
+  return (
+    <nav class="tabs" aria-label="Common types">
+      {VIEWS.map(([name, type]) => (
+        <a
+          href={withQuery(path, { ...query, type, before: null })}
+          aria-current={query.type === type ? "page" : undefined}
+        >
+          {name}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+function NoEntries({ filtered }: { filtered: boolean }): VNode {
+  return filtered ? (
+    <Empty icon="search" title="No entry matches">
+      <a class="button" href="/audit">
+        Clear the filters
+      </a>
+    </Empty>
+  ) : (
+    <Empty icon="shield" title="No entries yet">
+      <p>Each step of a task shows here, in the repositories where you have a role.</p>
+    </Empty>
   );
 }
 

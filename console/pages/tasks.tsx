@@ -6,6 +6,7 @@ import { words } from "../format.js";
 import { useGet } from "../loading.js";
 import { mayStartTasks, useMe } from "../session.js";
 import { TaskList } from "../tasks/list.js";
+import { statusName } from "../tasks/standing.js";
 import { Command } from "../ui/command.js";
 import { ChoiceFilter, Pager, TextFilter, useFilters } from "../ui/filters.js";
 import { Page } from "../ui/page.js";
@@ -13,9 +14,9 @@ import { Await, Empty } from "../ui/states.js";
 
 const STATES = ["queued", "running", "waiting", "ended"];
 
-const choices = (any: string, names: string[]): [string, string][] => [
+const choices = (any: string, names: string[], label: (name: string) => string): [string, string][] => [
   ["", any],
-  ...names.map((name): [string, string] => [name, name === "ok" ? "Not failed" : words(name)]),
+  ...names.map((name): [string, string] => [name, label(name)]),
 ];
 
 export function Tasks(): VNode {
@@ -25,8 +26,8 @@ export function Tasks(): VNode {
     <Page title="Tasks">
       <div class="filters" role="search">
         <TextFilter name="q" type="search" label="Search goals and ids" />
-        <ChoiceFilter name="state" label="State" choices={choices("Any state", STATES)} />
-        <ChoiceFilter name="status" label="Status" choices={choices("Any status", STATUSES)} />
+        <ChoiceFilter name="state" label="State" choices={choices("Any state", STATES, words)} />
+        <ChoiceFilter name="status" label="Status" choices={choices("Any status", STATUSES, statusName)} />
         <TextFilter name="repository" label="Repository" />
         <TextFilter name="user" label="Started by" />
       </div>

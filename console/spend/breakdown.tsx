@@ -6,7 +6,6 @@ import { useLoad } from "../loading.js";
 import { useTheme } from "../theme.js";
 import { Icon } from "../ui/icon.js";
 import { Card } from "../ui/page.js";
-import { Problem } from "../ui/states.js";
 import { Table, type Column } from "../ui/table.js";
 import type { Bar } from "./chart.js";
 
@@ -45,7 +44,8 @@ function Bars({ by, bars }: { by: string; bars: Bar[] }): VNode {
     () => (canvas.current ? charts?.drawBars(canvas.current, bars, sideways) : undefined),
     [charts, theme, JSON.stringify(bars)],
   );
-  if (error) return <Problem error={error} />;
+  if (error)
+    return <p class="blank">The chart did not load. If the server was upgraded or away, load the page again.</p>;
   return (
     <div class="padded">
       <div class="chart" style={{ height: `${String(sideways ? 40 + 34 * bars.length : 200)}px` }}>

@@ -91,6 +91,7 @@ const BUDGETS: Column<BudgetUse>[] = [
         )}
       </span>
     ),
+    "wide",
   ],
   ["Resets", ({ resets_at }) => dateTime(resets_at), "number"],
 ];

@@ -24,7 +24,7 @@ export function Activity({ task }: { task: TaskDetail }): VNode {
   const log = useLog(task.id, active);
   const about = active ? firstLine(task.message) : log.data && count(log.data.lines.length, "line");
   return (
-    <Card title="Activity" about={about} actions={active && <Badge label="Live" tone="busy" />}>
+    <Card title="Activity" about={about} actions={active && !log.error && <Badge label="Live" tone="busy" />}>
       <Await on={log}>
         {({ lines }) =>
           lines.length > 0 ? (

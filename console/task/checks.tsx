@@ -60,14 +60,14 @@ export function GateCheck(gate: GateRecord): VNode {
   );
 }
 
-export function Verdict({ review, open }: { review: Review; open: boolean }): VNode {
+export function Verdict({ review, open, earlier }: { review: Review; open: boolean; earlier?: boolean }): VNode {
   const { checkpoint, decision, fingerprint, message, requested_changes } = review;
   const said = decision === null ? "No verdict" : decision === "approve" ? "Approved" : "Sent back";
   return (
     <Check
       tone={decision === "approve" ? "good" : decision === null ? "warn" : "bad"}
       icon={decision === null ? "alert" : undefined}
-      name={`${words(checkpoint)} check`}
+      name={`${words(checkpoint)} check${earlier ? " of an earlier version" : ""}`}
       outcome={fingerprint ? `${said} by ${fingerprint}` : said}
       open={open}
     >
@@ -112,6 +112,7 @@ export function Checks({ task }: { task: TaskView }): VNode | null {
         <Verdict
           key={review.id}
           review={review}
+          earlier={review.checkpoint === "final" && task.binding !== null && review.binding !== task.binding}
           open={review === latest && (review.checkpoint === "final" || review.decision !== "approve")}
         />
       ))}

@@ -5,13 +5,14 @@ import type { RemoteView } from "../../proto/remote.js";
 import { placeOf, revisionOf, type Comment } from "../diff/comments.js";
 import { repositoryName } from "../format.js";
 import { useAction, useGet } from "../loading.js";
+import { hasQuestion } from "../tasks/standing.js";
 import { Command } from "../ui/command.js";
 import { Dialog } from "../ui/dialog.js";
 import { Field, Form, type Fields } from "../ui/form.js";
 import { Icon } from "../ui/icon.js";
 import { Bullets } from "../ui/page.js";
 import { Await, Problem } from "../ui/states.js";
-import { mayCancel, mayPush, mayRerun, mayRevise } from "./moves.js";
+import { mayCancel, mayPush, mayRerun, mayRevise, workOf } from "./moves.js";
 
 export type Decide = (action: "approve" | "revise" | "cancel" | "push" | "rerun", body?: object) => Promise<void>;
 
@@ -37,10 +38,7 @@ export function Actions({ task, decide }: Deciding): VNode {
     <div class="actions">
       {mayCancel(task) && button("cancel", "Cancel task")}
       {mayRerun(task) && button("rerun", "Run failed subtasks again")}
-      {mayRevise(task) &&
-        task.question === null &&
-        !(task.answers ? task.answer : task.delta) &&
-        button("revise", "Revise")}
+      {mayRevise(task) && !hasQuestion(task) && workOf(task) === null && button("revise", "Revise")}
       {mayPush(task) &&
         button(
           "push",

@@ -19,6 +19,7 @@ import { Attempts } from "./attempts.js";
 import { Actions, type Decide } from "./decisions.js";
 import { useLiveTask, type Live } from "./live.js";
 import { Models } from "./models.js";
+import { workOf } from "./moves.js";
 import { Receipt } from "./receipt.js";
 import { Review } from "./review.js";
 import { Status } from "./status.js";
@@ -50,11 +51,6 @@ function Follower({ id }: { id: string }): VNode {
       <Await on={live}>{(task) => <Task task={task} live={live} />}</Await>
     </div>
   );
-}
-
-/** What a reviewer reads: a sealed delta, whose name stands for its bytes, or an answer. */
-function workOf({ answers, answer, delta }: TaskView): string | null {
-  return answers ? answer && JSON.stringify(answer) : delta;
 }
 
 function Task({ task, live }: { task: TaskDetail; live: Live }): VNode {

@@ -17,7 +17,7 @@ import { Await, Empty, Notice, Problem } from "../ui/states.js";
 import { Answers } from "./answer.js";
 import { Checks } from "./checks.js";
 import { Revise, type Deciding } from "./decisions.js";
-import { awaitsReviewer, mayApprove, mayRevise } from "./moves.js";
+import { awaitsReviewer, mayApprove, mayRevise, workOf } from "./moves.js";
 
 interface Props extends Deciding {
   /** The task as it last was with the work that is on screen. It is not `task` if newer work has come. */
@@ -38,7 +38,7 @@ export function Review(props: Props): VNode {
       </>
     );
   }
-  if (shown.delta && !shown.answers) return <Changes {...props} delta={shown.delta} />;
+  if (shown.delta && workOf(shown) === shown.delta) return <Changes {...props} delta={shown.delta} />;
   return (
     <>
       <Checks task={task} />
@@ -143,6 +143,10 @@ function Bar({ task, shown, comments, decide, showLatest, ready }: Props & { rea
   }
   const [approves, revises] = [mayApprove(shown, me), mayRevise(shown)];
   if (!approves && !revises && !error) return null;
+  function approve({ detail: clicks }: MouseEvent): void {
+    // This button takes the place of "Show the newer change", so a double click there ends here.
+    if (clicks < 2) run(() => decide("approve", { binding: shown.binding }));
+  }
   const flags = shown.findings.length;
   return (
     <div class="bar">
@@ -165,11 +169,7 @@ function Bar({ task, shown, comments, decide, showLatest, ready }: Props & { rea
         </button>
       )}
       {approves && (
-        <button
-          class="button primary"
-          disabled={busy || !ready}
-          onClick={() => run(() => decide("approve", { binding: shown.binding }))}
-        >
+        <button class="button primary" disabled={busy || !ready} onClick={approve}>
           <Icon name="check" /> {awaitsReviewer(shown) ? "Ask the reviewer again" : "Approve"}
         </button>
       )}

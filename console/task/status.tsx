@@ -1,21 +1,23 @@
 import type { VNode } from "preact";
 import type { TaskDetail } from "../../proto/api.js";
 import { count } from "../../proto/text.js";
+import { taskPath } from "../api.js";
 import { useAction } from "../loading.js";
 import { useMe } from "../session.js";
-import { standingOf } from "../tasks/standing.js";
+import { askingChildren, hasQuestion, standingOf } from "../tasks/standing.js";
 import { Command } from "../ui/command.js";
 import { Field, Form } from "../ui/form.js";
 import { Bullets, External } from "../ui/page.js";
 import { Notice, Problem } from "../ui/states.js";
 import type { Deciding } from "./decisions.js";
-import { hasApproved, mayRevise } from "./moves.js";
+import { Message } from "./message.js";
+import { awaitsAnotherLead, hasApproved, mayRevise } from "./moves.js";
 
 /** Where the task stands, and what happens next. */
 export function Status({ task, decide }: Deciding): VNode {
   return (
     <>
-      {task.question === null ? <Standing task={task} /> : <Question task={task} decide={decide} />}
+      {hasQuestion(task) ? <Question task={task} decide={decide} /> : <Standing task={task} />}
       {task.warnings.map((warning) => (
         <Notice tone="warn" icon="alert" title={warning} />
       ))}
@@ -34,7 +36,7 @@ function Standing({ task }: { task: TaskDetail }): VNode | null {
     const { label, tone } = standingOf(task);
     return (
       <Notice tone={tone} title={label}>
-        <p class="prose">{task.message}</p>
+        <Message text={task.message} />
       </Notice>
     );
   }
@@ -76,7 +78,7 @@ function Awaited({ task }: { task: TaskDetail }): VNode | null {
     ),
     ...task.sign_offs.map((names) => `Sign-off by ${names.join(" or ")}`),
   ];
-  if (task.mode === "max" && task.phase === "lead_review" && task.created_by.name !== me.name) {
+  if (awaitsAnotherLead(task, me)) {
     needs.unshift(`The verdict of its lead, ${task.created_by.name}`);
   }
   if (!given && needs.length === 0 && task.allowed.includes("approve")) return null;
@@ -92,10 +94,19 @@ function Awaited({ task }: { task: TaskDetail }): VNode | null {
 
 function Question({ task, decide }: Deciding): VNode {
   const { run, busy, error } = useAction();
+  const asking = askingChildren(task);
+  // An answer here goes to every subtask that asks, which is right only if they all have the same goal.
+  const apart = asking.length > 1 && task.strategy !== "best_of";
   return (
     <Notice tone="warn" icon="question" title="It stopped to ask">
-      <p class="prose">{task.question}</p>
-      {mayRevise(task) && (
+      {task.question !== null && <p class="prose">{task.question}</p>}
+      {asking.map(({ id, name, message }) => (
+        <p class="prose">
+          <a href={taskPath(id ?? task.id)}>{name}</a>: {message}
+        </p>
+      ))}
+      {apart && <p class="muted">Open each subtask to answer it.</p>}
+      {!apart && mayRevise(task) && (
         <Form onSubmit={(field) => run(() => decide("revise", { message: field("message") }))}>
           <Field label="Your answer">
             <textarea name="message" rows={2} required />

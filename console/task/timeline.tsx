@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { Phase, TaskView } from "../../proto/task.js";
 import { between, duration } from "../format.js";
-import { isActive } from "../tasks/standing.js";
+import { hasQuestion, isActive } from "../tasks/standing.js";
 import { Mark, type Standing } from "../ui/badge.js";
 import { Elapsed } from "../ui/time.js";
 
@@ -27,13 +27,14 @@ const LOOKS = {
   skipped: { tone: "plain" },
   running: { tone: "busy" },
   waiting: { tone: "warn" },
+  asked: { tone: "warn", icon: "question" },
   ahead: { tone: "plain", icon: "ring" },
 } satisfies Record<string, Omit<Standing, "label">>;
 
 /** A phase shows its latest outcome, and its time over all attempts. */
 export function Timeline({ task }: { task: TaskView }): VNode {
   const now = ORDER.indexOf(task.phase);
-  const open = isActive(task) ? "running" : task.waiting_for && "waiting";
+  const open = isActive(task) ? "running" : hasQuestion(task) ? "asked" : task.waiting_for && "waiting";
   return (
     <ol class="timeline card" aria-label="Phases">
       {ORDER.map((phase, index) => {
@@ -47,7 +48,7 @@ export function Timeline({ task }: { task: TaskView }): VNode {
             <span>{PHASES[phase]}</span>
             <small>
               {look === "running" && <Elapsed since={task.phases.at(-1)?.ended_at ?? task.created_at} />}
-              {(look === "waiting" || look === "skipped" || look === "failed") && look}
+              {["waiting", "asked", "skipped", "failed"].includes(look) && look}
               {look === "passed" && (ms < 50 ? "passed" : duration(ms) + rounds)}
             </small>
           </li>

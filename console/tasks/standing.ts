@@ -7,6 +7,15 @@ export function isActive({ state }: TaskView): boolean {
   return state === "queued" || state === "running";
 }
 
+/** The subtasks whose questions have stopped it. */
+export function askingChildren({ status, children }: TaskView): ChildView[] {
+  return status === "needs_context" ? children.filter(({ outcome }) => outcome === "asking") : [];
+}
+
+export function hasQuestion(task: TaskView): boolean {
+  return task.question !== null || askingChildren(task).length > 0;
+}
+
 const DOING: Partial<Record<string, string>> = {
   plan: "Planning",
   plan_check: "Checking the plan",
@@ -16,18 +25,22 @@ const DOING: Partial<Record<string, string>> = {
   final_check: "In final check",
 };
 
-const FAILURES: Partial<Record<string, string>> = {
-  needs_context: "Needs context",
+const STATUS_NAMES: Partial<Record<string, string>> = {
+  ok: "Not failed",
   review_revise: "Sent back",
   scope_violation: "Refused by the audit",
   timeout: "Timed out",
 };
 
+export function statusName(status: string): string {
+  return STATUS_NAMES[status] ?? words(status);
+}
+
 export function standingOf(task: TaskView): Standing {
   const { status, state, waiting_for } = task;
   if (status === "cancelled") return { label: "Cancelled", tone: "plain" };
-  if (task.question !== null) return { label: "Has a question", tone: "warn", icon: "question" };
-  if (status !== "ok") return { label: FAILURES[status] ?? words(status), tone: "bad" };
+  if (hasQuestion(task)) return { label: "Has a question", tone: "warn", icon: "question" };
+  if (status !== "ok") return { label: statusName(status), tone: "bad" };
   if (waiting_for === "approval") return { label: "Needs approval", tone: "warn" };
   if (waiting_for === "apply") return { label: "Approved", tone: "good" };
   if (task.delayed) return { label: "Delayed", tone: "warn" };

@@ -33,7 +33,8 @@ export function TextFilter({ name, label, type = "text" }: Named & { type?: "tex
       {type === "search" && <Icon name="search" />}
       {type === "date" && <span class="muted">{label}</span>}
       <input
-        type={type}
+        // Preact types each kind of input apart, and these three take the same attributes.
+        type={type as "text"}
         aria-label={label}
         placeholder={label}
         maxLength={200}

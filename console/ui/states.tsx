@@ -1,4 +1,5 @@
-import type { ComponentChildren, VNode } from "preact";
+import { createContext, type ComponentChildren, type VNode } from "preact";
+import { useContext } from "preact/hooks";
 import { ApiError } from "../api.js";
 import type { Loaded } from "../loading.js";
 import { Mark, type Tone } from "./badge.js";
@@ -46,6 +47,8 @@ export function Problem({ error }: { error?: Error }): VNode | null {
 
 export function Failed({ error, retry }: { error: Error; retry: () => void }): VNode {
   const code = error instanceof ApiError ? error.code : undefined;
+  // The same request would get the same refusal.
+  const badAddress = (code === 400 || code === 404) && location.search !== "";
   return (
     <div role="alert">
       <Empty
@@ -53,7 +56,12 @@ export function Failed({ error, retry }: { error: Error; retry: () => void }): V
         title={code === 403 ? "Your role does not cover this" : "This did not load"}
       >
         <p class="prose">{error.message}</p>
-        {code !== 403 && (
+        {badAddress && (
+          <a class="button" href={location.pathname}>
+            Start over
+          </a>
+        )}
+        {code !== 403 && !badAddress && (
           <button class="button" onClick={retry}>
             Try again
           </button>
@@ -63,8 +71,10 @@ export function Failed({ error, retry }: { error: Error; retry: () => void }): V
   );
 }
 
-export function Outdated({ error }: { error?: Error }): VNode | null {
-  if (!error) return null;
+/** True inside something that already says that it may be out of date. */
+const Warned = createContext(false);
+
+function Outdated({ error }: { error: Error }): VNode {
   return (
     <div role="status">
       <Notice tone="warn" icon="alert" title="This may be out of date">
@@ -75,12 +85,13 @@ export function Outdated({ error }: { error?: Error }): VNode | null {
 }
 
 export function Await<T>({ on, children }: { on: Loaded<T>; children: (data: T) => ComponentChildren }): VNode {
+  const warned = useContext(Warned);
   if (on.data !== undefined) {
     return (
-      <>
-        <Outdated error={on.error} />
+      <Warned.Provider value={warned || on.error !== undefined}>
+        {on.error && !warned && <Outdated error={on.error} />}
         {children(on.data)}
-      </>
+      </Warned.Provider>
     );
   }
   if (on.error) return <Failed error={on.error} retry={on.reload} />;

@@ -16,8 +16,10 @@ export function Table<Row>({ label, rows, columns }: { label: string; rows: Row[
         <tbody>
           {rows.map((row) => (
             <tr>
-              {columns.map(([, cell, kind]) => (
-                <td class={kind}>{cell(row)}</td>
+              {columns.map(([title, cell, kind]) => (
+                <td class={kind} data-title={title}>
+                  {cell(row)}
+                </td>
               ))}
             </tr>
           ))}

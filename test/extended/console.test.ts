@@ -66,6 +66,13 @@ const open = async (path, token?) => {
   await page.locator("main h1").waitFor();
 };
 
+async function signInElsewhere(token?) {
+  const tab = await page.context().newPage();
+  await tab.goto(await ticketFor(cs.server, "/device", token));
+  await tab.getByLabel("The code in your terminal").waitFor();
+  await tab.close();
+}
+
 async function start(task, { token = undefined, ...request } = {}) {
   const { snapshot } = await api("/remotes/app/snapshots", {}, token);
   const started = await api("/tasks", { snapshot, task, worker: "script", ...request }, token);
@@ -187,6 +194,13 @@ test("a page that has gone stale cannot approve newer bytes", async () => {
 
   await button("Show the newer change").click();
   await sees("=> 2;", ".line.added");
+  // The second half of a double click lands on the button that has taken its place.
+  const box = await button("Approve").boundingBox();
+  await page.mouse.move(box.x + 9, box.y + 9);
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  expect(await button("Approve").isEnabled()).toBe(true);
+  expect((await api(`/tasks/${id}`)).approvals).toEqual([]);
   await button("Approve").click();
   await sees("Approved, and its receipt is signed");
   expect((await api(`/tasks/${id}`)).approval.binding).toBe(newer.binding);
@@ -243,6 +257,11 @@ test("markup and escapes stay text, every file is accounted for, and a long diff
   await sees(SPELT_OUT, ".task-row");
   await expectInert();
   await expectUsable(page);
+
+  await open(`/tasks/${id}`, await person("colleague", "approver"));
+  await sees("The verdict of its lead, owner");
+  await button("Request changes").waitFor();
+  expect(await button("Approve").count()).toBe(0);
 });
 
 test("a member answers a question, learns why their approval is not enough, and cancels", async () => {
@@ -254,7 +273,13 @@ test("a member answers a question, learns why their approval is not enough, and 
   await button("Sign in").click();
 
   await sees("Which sign?", ".notice");
+  await sees("asked", ".timeline");
+  expect(await page.locator(".bar").count()).toBe(0);
   await page.getByLabel("Your answer").fill(script(writes("a + b")));
+  await signInElsewhere();
+  await button("Send the answer").click();
+  await sees("Another tab has signed in as owner, so nothing was sent");
+  await signInElsewhere(token);
   await button("Send the answer").click();
   await button("Approve").click();
   await sees("Your approval is recorded");
@@ -279,6 +304,13 @@ test("a ticket signs in once and leaves the address, and a viewer is offered not
   expect(page.url()).toBe(`${url}/tasks/${id}`);
   expect(await page.locator(".bar, .add-comment, .page-head button, .new-task").count()).toBe(0);
 
+  await page.route("**/v1/ledger?*", (route) => route.abort());
+  await link("Audit").click();
+  await sees("The server cannot be reached");
+  await page.unroute("**/v1/ledger?*");
+  await sees(id, ".entry");
+  expect(await button("Verify the chain").count()).toBe(0);
+
   await page.goto(`${url}/tasks/00000000`);
   await sees("No one task goes by 00000000");
   await button("Account of watcher").click();
@@ -288,12 +320,20 @@ test("a ticket signs in once and leaves the address, and a viewer is offered not
   await sees("That link has been used");
 });
 
-test("tasks are searched and show their trees, an answer shows its claims, and the other pages work from the keyboard", async () => {
+test("a subtask's question is answered, tasks are searched and show their trees, an answer shows its claims, and the other pages work from the keyboard", async () => {
   const claim = { text: "It subtracts", citations: [{ path: "src/add.js", line: 1, quote: "a - b" }] };
   const answer = JSON.stringify({ summary: "One fault.", claims: [claim], incomplete: [] });
-  const tasks = [{ name: "survey", kind: "scout", goal: `Survey arithmetic\n${script(`echo '${answer}'`)}` }];
-  await atRest(await start({ goal: "Look around" }, { batch: { tasks } }));
+  const tasks = [
+    { name: "survey", kind: "scout", goal: `Survey arithmetic\n${script("echo 'NEEDS_CONTEXT: How far?'")}` },
+  ];
+  const id = await start({ goal: "Look around" }, { batch: { tasks } });
   await open("/");
+  await page.locator("section", { hasText: "Questions" }).getByText("Look around").click();
+  await sees("How far?", ".notice");
+  await page.getByLabel("Your answer").fill(script(`echo '${answer}'`));
+  await button("Send the answer").click();
+  await sees("Passed", ".tree");
+  await atRest(id);
   const go = async (key, text) => {
     await page.keyboard.type(`g${key}`);
     await sees(text, "main");
@@ -321,6 +361,8 @@ test("tasks are searched and show their trees, an answer shows its claims, and t
   await go("a", "signed_in");
   await link("Older").click();
   await link("Newest").waitFor();
+  await link("Approvals").click();
+  await expect.poll(() => page.locator(".entry summary code").first().innerText()).toBe("approved");
   await page.getByRole("searchbox").fill("pushed");
   await expect
     .poll(() => page.locator(".entry summary").allInnerTexts())
