@@ -43,7 +43,8 @@ export async function natsConfig(options: Options & { output?: string }): Promis
   if (output === "-") return { ...ok(message, fields), text: config };
   // A shell's > would empty the file even if this failed, and NATS lets anyone in once it has read an empty one.
   replaceFile(output, `${config}\n`);
-  return ok(`Wrote ${output}. ${message}\nNext: nats-server --signal reload`, { ...fields, config: undefined, output });
+  const next = password ? "\nNext: nats-server --signal reload" : "";
+  return ok(`Wrote ${output}. ${message}${next}`, { ...fields, config: undefined, output });
 }
 
 /** nats-server reads \x escapes, and not JSON's \u. */
