@@ -58,8 +58,9 @@ export function repositoriesOf(holder: Holder, role: Role = "viewer"): string[] 
 /** A condition on the table `task`: that the holder has the role on all that it touches. */
 export function tasksOf(holder: Holder, role: Role = "viewer"): Prisma.Sql {
   const names = repositoriesOf(holder, role);
+  // The planner takes `<@` for rarely true, unless it is shown that most lists are empty.
   return names
-    ? Prisma.sql`(task.repo = ANY(${names}::text[]) AND task.other_repos <@ ${names}::text[])`
+    ? Prisma.sql`(task.repo = ANY(${names}::text[]) AND (task.other_repos = '{}' OR task.other_repos <@ ${names}::text[]))`
     : Prisma.sql`true`;
 }
 

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { distinct } from "../../proto/distinct.js";
 import { clip, plain } from "../../proto/text.js";
 import { CallOutcome, NO_TOKENS, type ModelCall, type Tokens } from "../../proto/usage.js";
 import { accountOf } from "../budgets/caps.js";
@@ -130,11 +131,13 @@ export interface Spend {
 
 /** Each with its descendants'. Leaves out calls in flight, whose reservations are far above what they will cost. */
 export async function spendByTask(db: Tx, taskIds: string[]): Promise<Map<string, Spend>> {
+  // One lookup for each: asked about many trees at once, the planner reads every task and call.
   const rows = await db.$queryRaw<{ task: string; total: bigint | null; estimated: boolean }[]>`
     SELECT top AS task, bool_or(estimated) AS estimated,
            CASE WHEN count(cost_micro_usd) = count(*) THEN sum(cost_micro_usd)::bigint END AS total
-    FROM task JOIN model_call ON task_id = task.id, unnest(above || task.id) AS top
-    WHERE (task.id = ANY(${taskIds}) OR above && ${taskIds}::text[]) AND top = ANY(${taskIds}) AND outcome <> 'open'
+    FROM unnest(${distinct(taskIds)}::text[]) top, LATERAL (
+      SELECT estimated, cost_micro_usd FROM model_call
+      WHERE task_id = ANY(top || ARRAY(SELECT id FROM task WHERE above @> ARRAY[top])) AND outcome <> 'open' OFFSET 0) calls
     GROUP BY top`;
   return new Map(
     rows.map(({ task, total, estimated }) => [task, { microUsd: total === null ? null : Number(total), estimated }]),

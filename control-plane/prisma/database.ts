@@ -23,7 +23,14 @@ export interface Opening {
 
 export async function connectDatabase(config: pg.PoolConfig, { asItIs }: Opening = {}): Promise<Database> {
   // The adapter shifts timestamps unless the session is in UTC.
-  const pool = new pg.Pool({ ...config, application_name: APPLICATION, options: "-c TimeZone=UTC" });
+  const pool = new pg.Pool({
+    ...config,
+    application_name: APPLICATION,
+    options: "-c TimeZone=UTC",
+    // Compiling a query takes longer than running any of ours. A pooler would refuse this among the options.
+    // eslint-disable-next-line @typescript-eslint/no-misused-promises -- the pool awaits it, though its types do not say so
+    onConnect: (client) => client.query("SET jit = off"),
+  });
   // An idle connection that drops is replaced when it is next needed.
   pool.on("error", () => undefined);
   try {

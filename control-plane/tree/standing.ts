@@ -51,7 +51,9 @@ export async function readChildren(db: Tx, ids: string[]): Promise<Map<string, S
   const children = new Map(ids.map((id): [string, Standing[]] => [id, []]));
   if (ids.length === 0) return children;
   const rows = await db.$queryRaw<{ parent: string; standing: string }[]>`
-    SELECT above[cardinality(above)] AS parent, standing FROM task WHERE above && ${ids}::text[] ORDER BY created_at, id`;
+    SELECT parent, standing FROM unnest(${[...children.keys()]}::text[]) parent, LATERAL (
+      SELECT id, created_at, standing FROM task WHERE above @> ARRAY[parent] AND above[cardinality(above)] = parent OFFSET 0) child
+    ORDER BY created_at, id`;
   for (const { parent, standing } of rows) children.get(parent)?.push(Standing.parse(JSON.parse(standing)));
   return children;
 }
