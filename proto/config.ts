@@ -5,6 +5,7 @@ import { listOf, Name, Prose, seconds, Version } from "./fields.js";
 import { ForgesConfig } from "./forge.js";
 import { BUILT_IN_KINDS } from "./built-in-kinds.js";
 import { CHANGE, KindConfig } from "./kind.js";
+import { KubernetesConfig } from "./kubernetes-config.js";
 import { NetworkConfig } from "./network.js";
 import { OidcConfig } from "./oidc-config.js";
 import { ProviderConfig } from "./provider.js";
@@ -62,6 +63,12 @@ export const ServerConfig = z
         slots: z.int().min(1).max(256).default(4),
         base_image: Prose.optional(),
         cache_mb: z.int().min(0).default(20_480),
+        sandbox: z.enum(["docker", "kubernetes"]).default("docker"),
+        kubernetes: KubernetesConfig.optional(),
+      })
+      .refine(({ sandbox, kubernetes }) => sandbox === "docker" || kubernetes, {
+        path: ["kubernetes"],
+        message: "is needed, with a namespace and an image, when runner.sandbox is kubernetes",
       })
       .prefault({}),
     fleet: z.strictObject({ lease_seconds: seconds(3600).default(30) }).prefault({}),
