@@ -4,15 +4,16 @@ import { PinnedAgent } from "../proto/agent-lock.js";
 import type { Bus } from "../proto/bus/bus.js";
 import { ENGINE_PATIENCE_SECONDS, Topic, type Check, type RunnerHealth } from "../proto/health.js";
 import { messageOf } from "../proto/status.js";
+import type { Backend } from "./backend.js";
 import { AgentVolumes } from "./environments/agent-volumes.js";
 import { findImage } from "./environments/engine-images.js";
 import { WorkerImage } from "./environments/worker-image.js";
 import { engineArchitecture } from "./sandbox/engine.js";
 import { answered } from "./sandbox/patience.js";
 
-export function answerRollCalls(bus: Bus, instance: string, baseImage: string | undefined): Disposable {
+export function answerRollCalls(bus: Bus, instance: string, backend: Backend): Disposable {
   const runner: RunnerHealth = { version: 1, instance, host: hostname(), checks: [] };
-  const examine = async (): Promise<RunnerHealth> => ({ ...runner, checks: await checkEngine(baseImage) });
+  const examine = async (): Promise<RunnerHealth> => ({ ...runner, checks: await backend.check() });
   return { [Symbol.dispose]: bus.onRollCall(runner, examine) };
 }
 

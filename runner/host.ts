@@ -1,27 +1,22 @@
 import { isHidden, requiredProgram } from "../proto/gate.js";
 import { viewsOf, type Manifest, type Trees } from "../proto/invocation.js";
-import type { AgentVolumes } from "./environments/agent-volumes.js";
-import type { ImageCache } from "./environments/cache.js";
-import type { Layers } from "./environments/layers.js";
-import type { WorkerImage } from "./environments/worker-image.js";
-import type { Reporters } from "./junit/reporters.js";
+import type { Backend } from "./backend.js";
+import { Reporters } from "./junit/reporters.js";
 import type { Lease } from "./lease.js";
-import type { DockerSandbox } from "./sandbox/docker-sandbox.js";
-import type { Engine } from "./sandbox/engine.js";
-import { Stop, type Volume } from "./sandbox/sandbox.js";
-import type { Sandboxes } from "./sandbox/sandboxes.js";
+import { Stop, tie, type Sandbox, type Volume } from "./sandbox/sandbox.js";
+import { Sandboxes } from "./sandbox/sandboxes.js";
 import { checkOut, workloadEnv } from "./workspace.js";
 
 /** What a runner's invocations share. */
 export interface Host {
-  engine: Engine;
-  cache: ImageCache;
+  backend: Backend;
   sandboxes: Sandboxes;
-  image: WorkerImage;
-  agents: AgentVolumes;
-  layers: Layers;
   reporters: Reporters;
   spoolFolder: string;
+}
+
+export function hostOn(backend: Backend, spoolFolder: string): Host {
+  return { backend, sandboxes: new Sandboxes(backend), reporters: new Reporters(), spoolFolder };
 }
 
 export interface Use<Kind = Manifest> {
@@ -30,7 +25,7 @@ export interface Use<Kind = Manifest> {
 }
 
 export interface Workspace extends Trees {
-  sandbox: DockerSandbox;
+  sandbox: Sandbox;
   fingerprint: string;
   /** The gates' programs that it lacks. */
   missing: string[];
@@ -38,7 +33,7 @@ export interface Workspace extends Trees {
 
 /** A sandbox on `image`, filled with one of the manifest's trees. It is destroyed when the lease ends, if not before. */
 export async function openSandbox(
-  { sandboxes, layers }: Host,
+  { sandboxes, backend }: Host,
   { manifest, lease }: Use,
   image: string,
   { of, hidden, agent }: { of: keyof Trees; hidden: boolean; agent?: Volume },
@@ -48,11 +43,16 @@ export async function openSandbox(
   if (!source || (manifest.gates.some(isHidden) && views.concealed === undefined)) {
     throw new Stop("sandbox_unavailable", "The control plane did not set the hidden gates' files apart. Upgrade it.");
   }
-  const { sandbox, pack } = await layers.open(image, manifest, lease, hidden ? "whole" : "workspace", async (layer) => {
-    const taken = await sandboxes.take(layer, manifest, agent);
-    taken.tieTo(lease.signal);
-    return taken;
-  });
+  const { sandbox, pack } = await backend.open(
+    image,
+    { manifest, lease },
+    hidden ? "whole" : "workspace",
+    async (layer) => {
+      const taken = await sandboxes.take(layer, manifest, agent);
+      tie(taken, lease.signal);
+      return taken;
+    },
+  );
   const trees = { snapshot: source.snapshot, tree: source[of] };
   const programs = manifest.gates.flatMap((gate) => requiredProgram(gate) ?? []);
   const checkout = { ...trees, pack, programs, env: workloadEnv(manifest) };

@@ -25,9 +25,9 @@ export async function invoke(host: Host, lease: Lease): Promise<InvocationResult
       lease.log.add("note", message);
     };
     const run = async (): Promise<Partial<InvocationResult>> => {
-      const [manifest, workerImage] = await Promise.all([lease.manifest(), host.image.ensure(note)]);
+      const [manifest, workerImage] = await Promise.all([lease.manifest(), host.backend.workerImage(note)]);
       const { environment, update } = manifest;
-      const environments = new Environments(host.engine, host.cache, workerImage, { manifest, lease });
+      const environments = new Environments(host.backend, workerImage, { manifest, lease });
       if (manifest.kind === "setup") {
         return environment && update ? { image: await environments.lock(environment, update) } : {};
       }
@@ -35,9 +35,9 @@ export async function invoke(host: Host, lease: Lease): Promise<InvocationResult
       result.image = image;
       if (manifest.kind === "verifier") return new Verifier(host, { manifest, lease }, environments).run(image);
       const { agent: name } = manifest.route;
-      const agent = name === "command" ? undefined : await host.agents.ensure(name, workerImage, note);
+      const agent = name === "command" ? undefined : await host.backend.agent(name, workerImage, note);
       result.agent_version = agent?.version ?? null;
-      return runWorker(host, { manifest, lease }, image, agent);
+      return runWorker(host, { manifest, lease }, image, agent?.volume);
     };
     const ending = await untilAborted(run(), lease.signal);
     return { ...result, ...ending };

@@ -8,18 +8,12 @@ import type { Endpoint } from "../proto/client.js";
 import type { ServerConfig } from "../proto/config.js";
 import { packageVersion } from "../proto/package.js";
 import { messageOf } from "../proto/status.js";
+import { openBackend } from "./backend.js";
 import { ControlPlane } from "./control-plane.js";
-import { AgentVolumes } from "./environments/agent-volumes.js";
-import { ImageCache } from "./environments/cache.js";
-import { Layers } from "./environments/layers.js";
-import { WorkerImage } from "./environments/worker-image.js";
 import { answerRollCalls } from "./health.js";
-import type { Host } from "./host.js";
+import { hostOn, type Host } from "./host.js";
 import { invoke } from "./invocation.js";
-import { Reporters } from "./junit/reporters.js";
 import { Lease } from "./lease.js";
-import { Engine, engineArchitecture } from "./sandbox/engine.js";
-import { Sandboxes } from "./sandbox/sandboxes.js";
 import { retry, untilAborted } from "./signals.js";
 
 const REAP_MS = 30_000;
@@ -56,23 +50,14 @@ export async function runRunner({
   rmSync(spoolFolder, { recursive: true, force: true });
   mkdirSync(spoolFolder, { recursive: true, mode: 0o700 });
   const holder = { instance: instanceId(folder), boot: randomUUID() };
-  const engine = new Engine(holder.instance);
-  const host: Host = {
-    engine,
-    cache: new ImageCache(engine, join(folder, "environments"), settings.cache_mb),
-    sandboxes: new Sandboxes(engine),
-    image: new WorkerImage(engine.docker, settings.base_image),
-    agents: new AgentVolumes(engine.docker),
-    layers: new Layers(engine),
-    reporters: new Reporters(),
-    spoolFolder,
-  };
+  const backend = await openBackend(settings, folder, holder.instance);
+  const host = hostOn(backend, spoolFolder);
   const plane = new ControlPlane(bus, endpoint);
 
   // With no engine there is nothing to reap, and each task says what is wrong.
-  const reap = (): Promise<void> => engine.reap().catch(() => undefined);
+  const reap = (): Promise<void> => backend.reap().catch(() => undefined);
   const reaper = setInterval(() => void reap(), REAP_MS);
-  using _answering = answerRollCalls(bus, holder.instance, settings.base_image);
+  using _answering = answerRollCalls(bus, holder.instance, backend);
   const running = new Set<Promise<void>>();
   try {
     void reap();
@@ -88,7 +73,7 @@ export async function runRunner({
           retry(
             stopping,
             () => true,
-            () => engineArchitecture(engine.docker),
+            () => backend.reach(),
           ),
           stopping,
         );
@@ -106,7 +91,7 @@ export async function runRunner({
   } finally {
     clearInterval(reaper);
     await Promise.all(running);
-    await engine.destroyAll();
+    await backend.close();
     // If this is not heard, the leases expire.
     await plane.ask({ type: "goodbye", ...holder }, AbortSignal.timeout(GOODBYE_MS)).catch(() => undefined);
   }

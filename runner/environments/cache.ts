@@ -4,16 +4,9 @@ import * as z from "zod";
 import { parseJson } from "../../proto/json.js";
 import { canonicalJson, sha256 } from "../../proto/hash.js";
 import type { Lease } from "../lease.js";
-import { RUNNER_LABEL } from "../sandbox/container-spec.js";
-import type { Engine } from "../sandbox/engine.js";
 import { onAbort, untilAborted } from "../signals.js";
-import type { Target } from "./custom-image.js";
-import { findImage } from "./engine-images.js";
 
-/** Images made from an environment inherit this, which is how its snapshot layers are found. */
-const LABEL = "countersign.environment";
 const ABANDONED = new Error("the task that was building the environment ended");
-const REPOSITORY = "countersign-environment";
 
 /** The file's date is the image's last use. */
 const Entry = z.object({
@@ -31,6 +24,15 @@ export interface Cached {
   notes: string[];
 }
 
+/** Where the images themselves are. A sandbox's `save` puts one there. */
+export interface Store {
+  /** The image's id. */
+  find(key: string): Promise<string | undefined>;
+  /** `bytes` is what the image adds to `parent`, an id. */
+  measure(key: string, parent: string): Promise<{ id: string; bytes: number }>;
+  remove(key: string): Promise<void>;
+}
+
 /** A runner's environments: each built once, and removed by last use when together they pass the budget. */
 export class ImageCache {
   private readonly building = new Map<string, Promise<unknown>>();
@@ -38,7 +40,8 @@ export class ImageCache {
   private evicting = Promise.resolve();
 
   constructor(
-    private readonly engine: Engine,
+    private readonly store: Store,
+    private readonly instance: string,
     private readonly folder: string,
     private readonly budgetMb: number,
   ) {
@@ -46,20 +49,18 @@ export class ImageCache {
   }
 
   /** `recipe` must hold all that decides the image's content, but for `parent`. */
-  target(parent: Cached, recipe: unknown): Target & { key: string } {
-    const key = sha256(canonicalJson([this.engine.instance, parent.id, recipe])).slice(0, 32);
-    return { key, tag: `${REPOSITORY}:${key}`, labels: { [LABEL]: key, [RUNNER_LABEL]: this.engine.instance } };
+  keyOf(parent: Cached, recipe: unknown): string {
+    return sha256(canonicalJson([this.instance, parent.id, recipe])).slice(0, 32);
   }
 
-  /** The image stays until the lease ends. `build` must tag it, and returns what to tell each task that uses it. */
+  /** The image stays until the lease ends. `build` must save it, and returns what to tell each task that uses it. */
   async ensure(
     lease: Lease,
     parent: Cached,
     recipe: unknown,
-    build: (target: Target) => Promise<string[]>,
+    build: (key: string) => Promise<string[]>,
   ): Promise<Cached> {
-    const target = this.target(parent, recipe);
-    const { key } = target;
+    const key = this.keyOf(parent, recipe);
     this.hold(lease, key);
     for (;;) {
       const found = await this.find(key);
@@ -74,7 +75,7 @@ export class ImageCache {
     }
     const done = (async () => {
       try {
-        return (await this.find(key)) ?? (await this.add(parent, key, await build(target)));
+        return (await this.find(key)) ?? (await this.add(parent, key, await build(key)));
       } catch (error) {
         throw lease.signal.aborted ? ABANDONED : error;
       } finally {
@@ -85,18 +86,18 @@ export class ImageCache {
     return done;
   }
 
-  /** Takes in an image that has just been tagged for `key`. */
+  /** Takes in an image that has just been saved as `key`. */
   async add(parent: Cached, key: string, notes: string[]): Promise<Cached> {
-    const { docker } = this.engine;
-    const [image, base] = await Promise.all([
-      docker.getImage(`${REPOSITORY}:${key}`).inspect(),
-      findImage(docker, parent.id),
-    ]);
-    const shared = base?.RootFS.Layers?.every((layer, index) => image.RootFS.Layers?.[index] === layer) ? base.Size : 0;
-    const entry: z.infer<typeof Entry> = { version: 1, bytes: image.Size - shared, parent: parent.key, notes };
+    const { id, bytes } = await this.store.measure(key, parent.id);
+    const entry: z.infer<typeof Entry> = { version: 1, bytes, parent: parent.key, notes };
     writeFileSync(join(this.folder, key), JSON.stringify(entry));
-    this.evictSoon();
-    return { id: image.Id, key, notes };
+    void this.evictInTurn(this.budgetMb * 2 ** 20);
+    return { id, key, notes };
+  }
+
+  /** Removes every image that no lease holds. */
+  clear(): Promise<void> {
+    return this.evictInTurn(-1);
   }
 
   hold(lease: Lease, key: string): void {
@@ -108,10 +109,10 @@ export class ImageCache {
   private async find(key: string): Promise<Cached | undefined> {
     await this.evicting;
     const entry = this.read(key);
-    const image = entry && (await findImage(this.engine.docker, `${REPOSITORY}:${key}`));
-    if (!image) return undefined;
+    const id = entry && (await this.store.find(key));
+    if (!entry || id === undefined) return undefined;
     utimesSync(join(this.folder, key), new Date(), new Date());
-    return { id: image.Id, key, notes: entry.notes };
+    return { id, key, notes: entry.notes };
   }
 
   private read(key: string): (z.infer<typeof Entry> & { key: string; used: number }) | undefined {
@@ -121,17 +122,17 @@ export class ImageCache {
     return entry && { ...entry, key, used: stats.mtimeMs };
   }
 
-  private evictSoon(): void {
+  private evictInTurn(budgetBytes: number): Promise<void> {
     // What cannot be removed now is tried again after the next build.
-    this.evicting = this.evicting.then(() => this.evict()).catch(() => undefined);
+    return (this.evicting = this.evicting.then(() => this.evict(budgetBytes)).catch(() => undefined));
   }
 
-  private async evict(): Promise<void> {
+  private async evict(budgetBytes: number): Promise<void> {
     let entries = readdirSync(this.folder)
       .flatMap((key) => this.read(key) ?? [])
       .sort((a, b) => a.used - b.used);
     const stuck = new Set<string>();
-    while (entries.reduce((sum, { bytes }) => sum + bytes, 0) > this.budgetMb * 2 ** 20) {
+    while (entries.reduce((sum, { bytes }) => sum + bytes, 0) > budgetBytes) {
       const needed = [
         ...stuck,
         ...entries.map(({ parent }) => parent),
@@ -144,14 +145,9 @@ export class ImageCache {
     }
   }
 
-  /** The snapshot layers on it go first, since the engine keeps an image that others are made from. */
   private async remove(key: string): Promise<boolean> {
-    const { docker } = this.engine;
-    const tag = `${REPOSITORY}:${key}`;
-    const images = await docker.listImages({ filters: { label: [`${LABEL}=${key}`] } });
-    const isOwn = ({ RepoTags }: (typeof images)[number]): number => Number(RepoTags?.includes(tag) ?? false);
     try {
-      for (const { Id } of images.sort((a, b) => isOwn(a) - isOwn(b))) await docker.getImage(Id).remove();
+      await this.store.remove(key);
     } catch {
       return false;
     }

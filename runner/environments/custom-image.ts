@@ -12,7 +12,7 @@ import { messageOf } from "../../proto/status.js";
 import { plain } from "../../proto/text.js";
 import type { Lease } from "../lease.js";
 import { Excerpt } from "../output.js";
-import { RUNNER_LABEL } from "../sandbox/container-spec.js";
+import { RUNNER_LABEL, type Target } from "../sandbox/container-spec.js";
 import { Stop } from "../sandbox/sandbox.js";
 import { findImage, follow, pullImage } from "./engine-images.js";
 import { proxyEnv } from "./registry-proxy.js";
@@ -30,11 +30,6 @@ const IMAGE_REGISTRIES = [
 const TRUST_FOLDER = ".countersign-setup";
 
 export const TOOLS_DOCKERFILE = readFileSync(packagePath("worker-image/custom.Dockerfile"), "utf8");
-
-export interface Target {
-  tag: string;
-  labels: Record<string, string>;
-}
 
 /** The id of an image that a repository names. The engine pulls it if need be, but only from an allowed host. */
 export async function obtainImage(docker: Docker, name: string, { setup }: Manifest, lease: Lease): Promise<string> {

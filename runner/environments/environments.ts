@@ -1,21 +1,20 @@
 import type { Environment, Update } from "../../proto/environment.js";
-import type { Manifest } from "../../proto/invocation.js";
-import type { Lease } from "../lease.js";
-import type { Engine } from "../sandbox/engine.js";
+import type { Backend } from "../backend.js";
+import type { Use } from "../host.js";
 import type { Cached, ImageCache } from "./cache.js";
-import { addTools, buildDockerfile, obtainImage, TOOLS_DOCKERFILE, type Target } from "./custom-image.js";
 import { Setup, type Job } from "./setup.js";
 
 /** Makes one invocation's environment, as layers: an image, then the repository's set-up, then a delta's update. */
 export class Environments {
   private readonly worker: Cached;
+  private readonly cache: ImageCache;
 
   constructor(
-    private readonly engine: Engine,
-    private readonly cache: ImageCache,
+    private readonly backend: Backend,
     workerImage: string,
-    private readonly use: { manifest: Manifest; lease: Lease },
+    private readonly use: Use,
   ) {
+    this.cache = backend.cache;
     this.worker = { id: workerImage, notes: [] };
   }
 
@@ -27,9 +26,9 @@ export class Environments {
     const shared = await this.shared(environment);
     if (manifest.kind === "worker") for (const note of shared.notes) lease.log.add("note", note);
     if (!update) return shared.id;
-    const built = await this.cache.ensure(lease, shared, this.recipe(update), (target) => {
+    const built = await this.cache.ensure(lease, shared, this.recipe(update), (key) => {
       lease.log.add("note", "Installing the changed dependencies, in a private environment.");
-      return this.install(shared, update, target);
+      return this.install(shared, update, key);
     });
     return built.id;
   }
@@ -38,51 +37,32 @@ export class Environments {
   async lock(environment: Environment, update: Update): Promise<string> {
     const { lease } = this.use;
     const shared = await this.shared(environment);
-    await using setup = await Setup.start(this.engine, shared.id, this.use);
+    await using setup = await Setup.start(this.backend, shared.id, this.use);
     const { capture } = await setup.install(update);
     const locked = await lease.uploadCapture(() => [capture]);
     if (!locked) return shared.id;
-    const target = this.cache.target(shared, this.recipe(locked));
-    this.cache.hold(lease, target.key);
-    await setup.sandbox.commit(target);
-    return (await this.cache.add(shared, target.key, [])).id;
+    const key = this.cache.keyOf(shared, this.recipe(locked));
+    this.cache.hold(lease, key);
+    await setup.sandbox.save(key);
+    return (await this.cache.add(shared, key, [])).id;
   }
 
   private async shared(environment: Environment): Promise<Cached> {
     const { lease } = this.use;
-    const base = await this.base(environment);
+    const base = environment.image
+      ? await this.backend.customImage(environment.image, this.worker, this.use)
+      : this.worker;
     if (environment.steps.length === 0) return base;
-    return this.cache.ensure(lease, base, this.recipe(environment), (target) => {
+    return this.cache.ensure(lease, base, this.recipe(environment), (key) => {
       lease.log.add("note", "Setting up the environment. Later tasks use it as it is.");
-      return this.install(base, environment, target);
+      return this.install(base, environment, key);
     });
   }
 
-  private async base({ image }: Environment): Promise<Cached> {
-    if (!image) return this.worker;
-    const { engine, cache, worker, use } = this;
-    const { manifest, lease } = use;
-    const own =
-      "name" in image
-        ? { id: await obtainImage(engine.docker, image.name, manifest, lease), notes: [] }
-        : await cache.ensure(lease, worker, image.context, async (target) => {
-            lease.log.add("note", `Building ${image.dockerfile}.`);
-            await using setup = await Setup.start(engine, worker.id, use);
-            await buildDockerfile(engine.docker, setup, image, target, use);
-            return [];
-          });
-    const name = "name" in image ? image.name : image.dockerfile;
-    return cache.ensure(lease, own, [worker.id, TOOLS_DOCKERFILE], async (target) => {
-      lease.log.add("note", `Adding the shim to ${name}.`);
-      await addTools(engine.docker, { WORKER: worker.id, BASE: own.id }, name, target);
-      return [];
-    });
-  }
-
-  private async install(base: Cached, job: Job, target: Target): Promise<string[]> {
-    await using setup = await Setup.start(this.engine, base.id, this.use);
+  private async install(base: Cached, job: Job, key: string): Promise<string[]> {
+    await using setup = await Setup.start(this.backend, base.id, this.use);
     const { notes } = await setup.install(job);
-    await setup.sandbox.commit(target);
+    await setup.sandbox.save(key);
     return notes;
   }
 

@@ -1,11 +1,13 @@
 import { packedObjects } from "../../git/objects.js";
 import { sha256 } from "../../proto/hash.js";
 import { viewsOf, type Manifest } from "../../proto/invocation.js";
-import { readAtMost, type Bytes } from "../../proto/streams.js";
+import { readAtMost } from "../../proto/streams.js";
+import type { Opened } from "../backend.js";
 import type { Lease } from "../lease.js";
 import type { DockerSandbox } from "../sandbox/docker-sandbox.js";
 import type { Engine } from "../sandbox/engine.js";
 import { answered } from "../sandbox/patience.js";
+import { tie, type Sandbox } from "../sandbox/sandbox.js";
 import { checkOut, refreshIndex } from "../workspace.js";
 
 const LABELS = {
@@ -17,12 +19,6 @@ const LABELS = {
 /** Up to here, unpacking into each sandbox is as quick as starting from a layer. */
 const SMALL_PACK = { objects: 400, bytes: 8 * 2 ** 20 };
 const KEPT = { perRepository: 2, inAll: 12 };
-
-export interface Opened {
-  sandbox: DockerSandbox;
-  /** What its image lacks of the workspace. */
-  pack: Bytes;
-}
 
 interface Layer {
   image: string;
@@ -41,7 +37,7 @@ export class Layers {
     manifest: Manifest,
     lease: Lease,
     contents: "workspace" | "whole",
-    start: (image: string) => Promise<DockerSandbox>,
+    start: (image: string) => Promise<Sandbox>,
   ): Promise<Opened> {
     const { repository, lineage, filled = "" } = manifest.snapshot;
     const { base: cacheable, concealed = "" } = viewsOf(manifest);
@@ -60,6 +56,10 @@ export class Layers {
       async () => (await this.nearest(family, [base])) ?? this.build(family, environment, base, manifest, lease),
     );
     return { sandbox: await start(built.image), pack: await lease.pack(contents, built.tree) };
+  }
+
+  clear(): Promise<void> {
+    return this.evict(0);
   }
 
   /** Only an ancestor will do: a layer's objects stay readable, and another branch's are none of this task's business. */
@@ -86,7 +86,7 @@ export class Layers {
     lease.log.add("note", "Caching the repository's files for later sandboxes.");
     const step = async (image: string, work: (sandbox: DockerSandbox) => Promise<string>): Promise<string> => {
       const sandbox = await this.engine.start(image, manifest.limits, {});
-      sandbox.tieTo(lease.signal);
+      tie(sandbox, lease.signal);
       return work(sandbox).finally(() => void sandbox.destroy());
     };
     const files = await step(environment, async (sandbox) => {
@@ -111,13 +111,13 @@ export class Layers {
   }
 
   /** The engine refuses to remove a layer that is in use, and a later eviction gets it. */
-  private async evict(): Promise<void> {
+  private async evict(most = KEPT.inAll): Promise<void> {
     const { docker, instance } = this.engine;
     const images = await docker.listImages({ filters: { label: [`${LABELS.owner}=${instance}`] } });
     const kept: (string | undefined)[] = [];
     for (const { Id, Labels } of images.sort((a, b) => b.Created - a.Created)) {
       const family = Labels[LABELS.family];
-      if (kept.length < KEPT.inAll && kept.filter((other) => other === family).length < KEPT.perRepository) {
+      if (kept.length < most && kept.filter((other) => other === family).length < KEPT.perRepository) {
         kept.push(family);
       } else {
         await docker

@@ -3,12 +3,11 @@ import { describeGate } from "../../proto/gate.js";
 import type { Manifest, Outcome } from "../../proto/invocation.js";
 import { POLICY_FILE } from "../../proto/policy.js";
 import { lastLines } from "../../proto/text.js";
+import type { Backend } from "../backend.js";
 import type { Lease } from "../lease.js";
 import { Excerpt } from "../output.js";
 import { runCommand } from "../run-command.js";
-import type { DockerSandbox } from "../sandbox/docker-sandbox.js";
-import type { Engine } from "../sandbox/engine.js";
-import { Stop } from "../sandbox/sandbox.js";
+import { Stop, tie, type Sandbox } from "../sandbox/sandbox.js";
 import { checkOut, settle, whatWasMissing, workloadEnv } from "../workspace.js";
 import { proxyEnv, RegistryProxy } from "./registry-proxy.js";
 
@@ -30,21 +29,21 @@ export interface Job {
 /** One set-up container: the only kind whose pipe reaches registries. */
 export class Setup implements AsyncDisposable {
   private constructor(
-    readonly sandbox: DockerSandbox,
+    readonly sandbox: Sandbox,
     readonly proxy: RegistryProxy,
     private readonly manifest: Manifest,
     private readonly lease: Lease,
   ) {}
 
   static async start(
-    engine: Engine,
+    backend: Backend,
     image: string,
     { manifest, lease }: { manifest: Manifest; lease: Lease },
   ): Promise<Setup> {
     const { Authority } = await import("./authority.js");
     const proxy = new RegistryProxy(lease, await Authority.shared());
-    const sandbox = await engine.start(image, manifest.limits, {}, "setup");
-    sandbox.tieTo(lease.signal);
+    const sandbox = await backend.start({ image, limits: manifest.limits, role: "setup" });
+    tie(sandbox, lease.signal);
     sandbox.serve("/registry", proxy.accept);
     await sandbox.ready();
     return new Setup(sandbox, proxy, manifest, lease);

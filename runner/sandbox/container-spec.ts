@@ -5,9 +5,24 @@ import { MODEL_PORT, PROXY_PORT, type Role, type Volume } from "./sandbox.js";
 /** Its value is the runner's instance id, so that a runner reaps only its own containers. */
 export const RUNNER_LABEL = "countersign.runner";
 export const TASK_LABEL = "countersign.task";
+/** Images made from an environment inherit this, which is how its snapshot layers are found. */
+export const ENVIRONMENT_LABEL = "countersign.environment";
 
 /** These match worker-image/install.sh. */
 export const USERS = { shim: "61000:61000", worker: "61001:61001", observer: "61002:61002" };
+
+export interface Target {
+  tag: string;
+  labels: Record<string, string>;
+}
+
+export function environmentTag(key: string): string {
+  return `countersign-environment:${key}`;
+}
+
+export function environmentTarget(instance: string, key: string): Target {
+  return { tag: environmentTag(key), labels: { [ENVIRONMENT_LABEL]: key, [RUNNER_LABEL]: instance } };
+}
 
 const MB = 2 ** 20;
 const CPU_PERIOD = 100_000;

@@ -5,8 +5,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
 import type { SandboxLimits } from "../../proto/sandbox-limits.js";
 import { messageOf } from "../../proto/status.js";
-import { onAbort, untilAborted } from "../signals.js";
-import { USERS } from "./container-spec.js";
+import { untilAborted } from "../signals.js";
+import { environmentTarget, USERS, type Target } from "./container-spec.js";
 import { demultiplex } from "./frames.js";
 import { answered, PATIENCE } from "./patience.js";
 import { Pipe } from "./pipe.js";
@@ -16,7 +16,8 @@ const DISK_POLL_MS = 2000;
 const KILLED = 137;
 
 export class DockerSandbox implements Sandbox {
-  private readonly ended = new AbortController();
+  private readonly ending = new AbortController();
+  readonly ended = this.ending.signal;
   /** Interrupts the execs that are running, and is then replaced. */
   private overLimit = new AbortController();
   private execs = 0;
@@ -25,6 +26,7 @@ export class DockerSandbox implements Sandbox {
 
   constructor(
     private readonly docker: Docker,
+    private readonly instance: string,
     private readonly container: Docker.Container,
     readonly image: string,
     private readonly limits: SandboxLimits,
@@ -32,8 +34,9 @@ export class DockerSandbox implements Sandbox {
   ) {}
 
   async start(role: Role): Promise<void> {
-    this.pipe = new Pipe(await answered(this.attach()), role, (cause) => {
-      this.ended.abort(new Stop("sandbox_lost", cause));
+    const socket = await answered(this.attach());
+    this.pipe = new Pipe(socket, demultiplex(socket), role, (cause) => {
+      this.ending.abort(new Stop("sandbox_lost", cause));
     });
     await answered(this.container.start(), PATIENCE.start);
     void this.watchDisk();
@@ -43,17 +46,12 @@ export class DockerSandbox implements Sandbox {
     return this.container.id;
   }
 
-  get alive(): boolean {
-    return !this.ended.signal.aborted;
-  }
-
-  /** Resolves once the shim has set up `localhost` and is listening. */
   async ready(): Promise<void> {
-    if (this.pipe) await untilAborted(this.pipe.ready, this.ended.signal);
+    if (this.pipe) await untilAborted(this.pipe.ready, this.ended);
   }
 
   async exec({ argv, as, env = {}, stdin, onOutput, signal }: Exec): Promise<number> {
-    const signals = [this.ended.signal, this.overLimit.signal, ...(signal ? [signal] : [])];
+    const signals = [this.ended, this.overLimit.signal, ...(signal ? [signal] : [])];
     let socket: Duplex | undefined;
     const run = async (): Promise<number> => {
       const variables = Object.entries({ HOME: `/home/${as}`, USER: as, ...env }).map(
@@ -113,20 +111,18 @@ export class DockerSandbox implements Sandbox {
   }
 
   /** Saves the container's files as an image, and returns its id. */
-  async commit(as?: { tag: string; labels: Record<string, string> }): Promise<string> {
+  async commit(as?: Target): Promise<string> {
     const [repo, tag] = as?.tag.split(":") ?? [];
     const options = as ? { _query: { container: this.id, repo, tag }, _body: { Labels: as.labels } } : {};
     return ((await answered(this.container.commit(options), PATIENCE.commit)) as { Id: string }).Id;
   }
 
-  destroy(): Promise<void> {
-    return (this.removal ??= this.remove());
+  async save(key: string): Promise<void> {
+    await this.commit(environmentTarget(this.instance, key));
   }
 
-  /** Destroys the sandbox when `signal` aborts. */
-  tieTo(signal: AbortSignal): void {
-    const untie = onAbort([signal], () => void this.destroy());
-    onAbort([this.ended.signal], untie);
+  destroy(): Promise<void> {
+    return (this.removal ??= this.remove());
   }
 
   /** dockerode's `attach` also sends its options as a body, which an engine can pass on to the container as input. */
@@ -150,7 +146,7 @@ export class DockerSandbox implements Sandbox {
   }
 
   private async remove(): Promise<void> {
-    this.ended.abort(new Stop("sandbox_lost", "it was removed"));
+    this.ending.abort(new Stop("sandbox_lost", "it was removed"));
     // Removal hangs while an attached stream is unread.
     this.pipe?.close();
     // This races AutoRemove, and may lose. If both fail, the reaper finds the container by its label.
@@ -168,7 +164,7 @@ export class DockerSandbox implements Sandbox {
 
   /** Most storage drivers cannot cap a disk, so it is measured. At the limit there is still room to capture the work. */
   private async watchDisk(): Promise<void> {
-    const { signal } = this.ended;
+    const signal = this.ended;
     const limit = this.limits.disk_mb * 2 ** 20;
     const stop = new Stop(
       "limit_exceeded",
@@ -184,7 +180,7 @@ export class DockerSandbox implements Sandbox {
         this.overLimit.abort(stop);
         this.overLimit = new AbortController();
       } else {
-        this.ended.abort(stop);
+        this.ending.abort(stop);
         void this.destroy();
       }
     }

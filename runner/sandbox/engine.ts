@@ -53,7 +53,7 @@ export class Engine {
     try {
       const spec = containerSpec(name, image, limits, { ...labels, [RUNNER_LABEL]: this.instance }, role, volume);
       const container = await answered(this.docker.createContainer(spec), PATIENCE.start);
-      sandbox = new DockerSandbox(this.docker, container, image, limits, () => this.live.delete(name));
+      sandbox = new DockerSandbox(this.docker, this.instance, container, image, limits, () => this.live.delete(name));
       this.live.set(name, sandbox);
       await sandbox.start(role);
       return sandbox;

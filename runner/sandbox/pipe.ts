@@ -1,7 +1,6 @@
 import { createServer, type ServerHttp2Session } from "node:http2";
-import { Duplex, Readable } from "node:stream";
-import { demultiplex } from "./frames.js";
-import type { PipeHandler, Role } from "./sandbox.js";
+import { Duplex, Readable, type Writable } from "node:stream";
+import type { Output, PipeHandler, Role } from "./sandbox.js";
 
 const PING_MS = 10_000;
 const MISSED_PINGS = 9;
@@ -18,7 +17,8 @@ export class Pipe {
   private stderr = "";
 
   constructor(
-    private readonly socket: Duplex,
+    private readonly socket: Writable,
+    private readonly output: Output,
     role: Role,
     onBroken: (cause: string) => void,
   ) {
@@ -71,7 +71,7 @@ export class Pipe {
   }
 
   private async *stdout(broken: (cause: string) => void): AsyncGenerator<Buffer> {
-    for await (const [stream, chunk] of demultiplex(this.socket)) {
+    for await (const [stream, chunk] of this.output) {
       if (stream === "stdout") yield chunk;
       else this.stderr = (this.stderr + chunk.toString()).slice(-1000);
     }

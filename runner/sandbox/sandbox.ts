@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import type { Outcome } from "../../proto/invocation.js";
 import type { Bytes } from "../../proto/streams.js";
+import { onAbort } from "../signals.js";
 
 /** Where the shim listens inside a sandbox. It is not a port that a project's own tests are likely to want. */
 export const MODEL_PORT = 19_283;
@@ -26,6 +27,8 @@ export class Stop extends Error {
   }
 }
 
+export type Output = AsyncIterable<["stdout" | "stderr", Buffer]>;
+
 export interface Exec {
   argv: string[];
   /** The worker owns the workspace. The observer can read it, and the worker cannot signal or trace the observer. */
@@ -41,14 +44,30 @@ export interface Exec {
 export type PipePath = "/model" | "/registry";
 export type PipeHandler = (call: ServerHttp2Stream, headers: IncomingHttpHeaders) => void;
 
-/** One throwaway container, with no network but its pipe. */
+/** One throwaway container or pod, with no network but its pipe. */
 export interface Sandbox {
+  /** The engine's name for it. */
+  readonly id: string;
+  /** What it was started from. */
+  readonly image: string;
+  /** Aborts when it dies or is destroyed. */
+  readonly ended: AbortSignal;
+  /** Resolves once the shim has set up `localhost` and is listening. */
+  ready(): Promise<void>;
   /** Returns the exit status that the engine reports. Throws a `Stop` if the sandbox dies or passes a limit. */
   exec(exec: Exec): Promise<number>;
   /** Until this is called, model calls and connections to the proxy are refused. */
   serve(path: PipePath, handler: PipeHandler): void;
   /** Whether the memory limit has killed a process. Call it after a failure, with that failure's exit status. */
   ranOutOfMemory(exitCode: number): Promise<boolean>;
+  /** Keeps what set-up installed, as the cache's image for `key`. */
+  save(key: string): Promise<void>;
   /** Safe at any time, and more than once. Never rejects. */
   destroy(): Promise<void>;
+}
+
+/** Destroys the sandbox when `signal` aborts. */
+export function tie(sandbox: Sandbox, signal: AbortSignal): void {
+  const untie = onAbort([signal], () => void sandbox.destroy());
+  onAbort([sandbox.ended], untie);
 }

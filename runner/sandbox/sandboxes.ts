@@ -1,24 +1,22 @@
 import type { Manifest } from "../../proto/invocation.js";
+import type { Backend } from "../backend.js";
 import { onAbort } from "../signals.js";
-import { TASK_LABEL } from "./container-spec.js";
-import type { DockerSandbox } from "./docker-sandbox.js";
-import type { Engine } from "./engine.js";
-import type { Volume } from "./sandbox.js";
+import type { Sandbox, Volume } from "./sandbox.js";
 
 /** Long enough for the verifier to be queued and claimed. */
 const SPARE_MS = 1000;
 
 /** Hands out fresh sandboxes. A task's verifier is started while its worker runs, and stays empty until it is taken. */
 export class Sandboxes {
-  private readonly spares = new Map<string, Promise<DockerSandbox | undefined>>();
+  private readonly spares = new Map<string, Promise<Sandbox | undefined>>();
 
-  constructor(private readonly engine: Engine) {}
+  constructor(private readonly backend: Backend) {}
 
-  async take(image: string, manifest: Manifest, agent?: Volume): Promise<DockerSandbox> {
+  async take(image: string, manifest: Manifest, agent?: Volume): Promise<Sandbox> {
     // A spare has no agent.
     if (agent) return this.start(image, manifest, agent);
     const spare = await this.remove(keyOf(image, manifest));
-    if (spare?.alive) return spare;
+    if (spare && !spare.ended.aborted) return spare;
     void spare?.destroy();
     return this.start(image, manifest);
   }
@@ -35,11 +33,11 @@ export class Sandboxes {
     onAbort([worker], () => setTimeout(() => void expire(), SPARE_MS).unref());
   }
 
-  private start(image: string, { task, limits }: Manifest, agent?: Volume): Promise<DockerSandbox> {
-    return this.engine.start(image, limits, { [TASK_LABEL]: task }, "sandbox", agent);
+  private start(image: string, { task, limits }: Manifest, agent?: Volume): Promise<Sandbox> {
+    return this.backend.start({ image, limits, role: "sandbox", task, agent });
   }
 
-  private remove(key: string): Promise<DockerSandbox | undefined> | undefined {
+  private remove(key: string): Promise<Sandbox | undefined> | undefined {
     const spare = this.spares.get(key);
     this.spares.delete(key);
     return spare;
