@@ -5,6 +5,7 @@ import type { Bus } from "../proto/bus/bus.js";
 import type { ServerConfig } from "../proto/config.js";
 import { isLoopback } from "../proto/loopback.js";
 import { Failure, messageOf } from "../proto/status.js";
+import type { Telemetry } from "../proto/telemetry/telemetry.js";
 import { addRoutes, type Host } from "./app.js";
 import { ensureToken } from "./auth/accounts.js";
 import { answerRunners } from "./fleet/requests.js";
@@ -21,6 +22,7 @@ import { maskingResults } from "./secrets/results.js";
 import { learnSettings } from "./secrets/sources.js";
 import { keepMasking } from "./secrets/tails.js";
 import type { Services } from "./services.js";
+import { observe } from "./telemetry/observe.js";
 import { createApi } from "./transport/api.js";
 import { Certificate } from "./transport/certificate.js";
 import { listen, type Addresses } from "./transport/listen.js";
@@ -38,6 +40,7 @@ export interface ControlPlaneOptions extends Host {
   host: string;
   port: number;
   readConfig: Services["readConfig"];
+  telemetry?: Telemetry;
 }
 
 export interface ControlPlane extends Addresses {
@@ -84,6 +87,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   });
   let addresses: Addresses;
   try {
+    if (options.telemetry) await observe(services, options.telemetry);
     await prepareTriggers(services);
     await addRoutes(api, services, options);
     addresses = await listen(api, { host, port }, certificate);

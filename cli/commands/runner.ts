@@ -5,6 +5,7 @@ import { KeyRefused } from "../../proto/bus/nats-connection.js";
 import { checkEndpoint, Client, type Endpoint } from "../../proto/client.js";
 import { acquireLock } from "../../proto/lock.js";
 import { Failure } from "../../proto/status.js";
+import { openTelemetry } from "../../proto/telemetry/telemetry.js";
 import { AgentVolumes } from "../../runner/environments/agent-volumes.js";
 import { WorkerImage } from "../../runner/environments/worker-image.js";
 import { runRunner } from "../../runner/runner.js";
@@ -55,11 +56,15 @@ export async function runner(options: Options & { slots?: number }): Promise<und
       `A runner already uses ${homePath()}. Give each runner its own COUNTERSIGN_HOME.`,
     );
   }
+  await using telemetry = await openTelemetry("runner");
   // A runner that cannot start a sandbox must not claim work that another could do. Each task names its own agent.
   await image({ ...options, agent: [] });
 
   const bus = await NatsBus.connect(natsUrl, runnerTerms(endpoint)).catch((error: unknown) => explain(error, endpoint));
+  const stopping = stopOnSignals().signal;
+  telemetry.monitor?.readiness.dependOn("bus", () => bus.ping());
   const onReady = (): void => {
+    telemetry.monitor?.readiness.start(stopping);
     print(ok(`Ready, with ${String(settings.slots)} slots.`, { pid: process.pid }), options);
   };
   try {
@@ -69,7 +74,7 @@ export async function runner(options: Options & { slots?: number }): Promise<und
       settings,
       bus,
       endpoint,
-      stopping: stopOnSignals().signal,
+      stopping,
       shared: true,
       onReady,
     });

@@ -7,6 +7,7 @@ import { acquireLock, type Lock } from "../../proto/lock.js";
 import { isLoopback } from "../../proto/loopback.js";
 import type { ServerFile } from "../../proto/server-file.js";
 import { Failure } from "../../proto/status.js";
+import { openTelemetry, type Telemetry } from "../../proto/telemetry/telemetry.js";
 import { loadConfig, type LoadedConfig } from "../config.js";
 import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
 import { SERVER_FILE, serverLock, settingsHash, TEAM_FILE, TOKEN_FILE, variableHashes } from "../local-server.js";
@@ -34,10 +35,11 @@ export async function serve(options: ServeOptions): Promise<undefined> {
   const natsUrl = variable("COUNTERSIGN_NATS_URL");
   let bus: Bus | undefined;
   try {
+    await using telemetry = await openTelemetry("server");
     const settings = settingsHash(options.config);
     const loaded = await loadConfig(options.config);
     bus = natsUrl === undefined ? new MemoryBus() : await connectNats(natsUrl, loaded);
-    await serveUntilStopped(options, { ...loaded, settings }, lock, bus);
+    await serveUntilStopped(options, { ...loaded, settings }, lock, bus, telemetry);
     return undefined;
   } finally {
     await bus?.close();
@@ -60,6 +62,7 @@ async function serveUntilStopped(
   loaded: LoadedConfig & { settings: string },
   lock: Lock,
   bus: Bus,
+  telemetry: Telemetry,
 ): Promise<void> {
   const { config, path: configPath, keys, variables, settings } = loaded;
   const stop = stopOnSignals();
@@ -73,6 +76,7 @@ async function serveUntilStopped(
     bus,
     host,
     port,
+    telemetry,
     readConfig: async () => (await loadConfig(options.config)).config,
     requestStop: stop.abort.bind(stop),
     serveMcp: async (...exchange) => (await import("../mcp/http.js")).serveMcp(plane.localUrl, ...exchange),
@@ -109,6 +113,7 @@ async function serveUntilStopped(
       variables: variableHashes([...keys, ...variables, "DOCKER_HOST"]),
     };
     writeHomeFile(SERVER_FILE, JSON.stringify(file));
+    telemetry.monitor?.readiness.start(stop.signal);
     if (!isLoopback(host)) warnIfExposed(config, configPath);
     const consoleUrl = config.public_url ?? url;
     const message = `Listening on ${url}. The owner's token is in ${homePath(TOKEN_FILE)}.\nThe console is at ${consoleUrl}/`;

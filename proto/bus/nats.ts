@@ -103,6 +103,11 @@ export class NatsBus implements Bus {
     return `${name}, with JetStream`;
   }
 
+  /** Rejects while NATS is out of reach. It needs no permission. */
+  async ping(): Promise<void> {
+    await this.nats.rtt();
+  }
+
   /** Each runner answers twice: at once, and when its engine has. */
   async rollCall(): Promise<RunnerHealth[]> {
     const runners = new Map<string, RunnerHealth>();
