@@ -145,6 +145,9 @@ function takeAny(command: Command): void {
     .option("--class <class>", "trivial_edit, bulk_code, must_be_right, hard_reasoning, long_read, images or review")
     .option("--private", "use only providers that are cleared for private work")
     .option("--budget <usd>", "the most that the task may spend", dollars)
+    .addOption(new Option("--priority <level>", "its place in the queue").choices(["low", "normal", "high"]))
+    .option("--runs-on <label>", "only on a runner with this label or platform; repeatable", collect)
+    .option("--idempotency-key <key>", "if this command is repeated with the same key, start no second task")
     .option("--dry-run", "print the route, mode, reasons, packet and an estimate, and start nothing")
     .option("--detach", "return as soon as the task is accepted");
 }

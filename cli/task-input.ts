@@ -6,11 +6,13 @@ import { GateInput } from "../proto/gate.js";
 import { JsonSchema, Source } from "../proto/kind.js";
 import type { Risk } from "../proto/review.js";
 import { TaskClass } from "../proto/routing.js";
+import { RunsOn } from "../proto/scheduling.js";
 import { Failure } from "../proto/status.js";
 import { TaskInput } from "../proto/task-spec.js";
 import { parseFlag } from "./flags.js";
 
-export interface TaskFlags extends Pick<TaskInput, "complexity" | "effort" | "private"> {
+export interface TaskFlags extends Pick<TaskInput, "complexity" | "effort" | "private" | "priority"> {
+  runsOn?: string[];
   kind?: string;
   from?: string;
   /** A file. */
@@ -69,6 +71,10 @@ export async function withFlags(task: TaskInput, flags: TaskFlags, { root, prefi
     complexity: flags.complexity ?? task.complexity,
     effort: flags.effort ?? task.effort,
     private: flags.private ?? task.private,
+    priority: flags.priority ?? task.priority,
+    runs_on: flags.runsOn
+      ? parseFlag("--runs-on", RunsOn, [...(task.runs_on ?? []), ...flags.runsOn.flatMap((typed) => typed.split(","))])
+      : task.runs_on,
     allowed_paths: allowed.length > 0 ? allowed : undefined,
     gates: [...task.gates, ...gates],
   };

@@ -25,6 +25,8 @@ export async function replyWithProblem(
   reply.type("application/json");
   if (error instanceof Failure) {
     const code = error instanceof HttpFailure ? error.httpCode : HTTP_CODE_BY_EXIT[EXIT_CODES[error.status]];
+    const wait = error.details.retry_after_seconds;
+    if (typeof wait === "number") reply.header("retry-after", wait);
     return reply.code(code).send({ ...error.details, status: error.status, message: error.message });
   }
   if (error.statusCode !== undefined && error.statusCode < 500) {

@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { OWNER } from "../proto/actor.js";
 import type { Bus } from "../proto/bus/bus.js";
 import type { ServerConfig } from "../proto/config.js";
@@ -29,6 +30,9 @@ import { listen, type Addresses } from "./transport/listen.js";
 import { prepareTriggers, runTriggers } from "./triggers/loop.js";
 import { keepUp } from "./upkeep/loop.js";
 
+/** Within the 30 seconds that Kubernetes allows by default. */
+const DRAIN_MS = 25_000;
+
 export interface ControlPlaneOptions extends Host {
   /** The caller holds its lock. */
   home: string;
@@ -47,6 +51,8 @@ export interface ControlPlane extends Addresses {
   /** Returns `current` if it still names that principal, and a new token otherwise. */
   ownerToken(current?: string): Promise<string>;
   runnerToken(current?: string): Promise<string>;
+  /** Waits a while for a moment when no model call is passing through, unless `cancelled` aborts. */
+  finishCalls(cancelled: AbortSignal): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -108,6 +114,10 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     ...addresses,
     ownerToken: (current) => ensureToken(services, { kind: "user", name: OWNER }, current),
     runnerToken: (current) => ensureToken(services, { kind: "runner", name: "embedded" }, current),
+    async finishCalls(cancelled) {
+      const deadline = Date.now() + DRAIN_MS;
+      while (services.inFlight.size > 0 && !cancelled.aborted && Date.now() < deadline) await sleep(50);
+    },
     async stop() {
       stopping.abort();
       await sweeping;

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { AccessConfig, PublicUrl } from "./access-config.js";
 import { Budgets } from "./budget.js";
-import { listOf, Name, Prose, seconds, Version } from "./fields.js";
+import { listOf, Name, Prose, Version } from "./fields.js";
 import { ForgesConfig } from "./forge.js";
 import { BUILT_IN_KINDS } from "./built-in-kinds.js";
 import { CHANGE, KindConfig } from "./kind.js";
@@ -15,6 +15,7 @@ import { ReviewKeys } from "./review.js";
 import { RouteConfig } from "./route.js";
 import { LimitKeys, Rule } from "./routing.js";
 import { SandboxLimits } from "./sandbox-limits.js";
+import { FleetConfig, RunnerLabels } from "./scheduling.js";
 import { TlsConfig } from "./tls-config.js";
 import { ScheduleConfig, Triggers, WebhookConfig, type TriggerConfig } from "./trigger-config.js";
 
@@ -63,6 +64,10 @@ export const ServerConfig = z
         slots: z.int().min(1).max(256).default(4),
         base_image: Prose.optional(),
         cache_mb: z.int().min(0).default(20_480),
+        labels: RunnerLabels.default([]),
+        /** The most that its sandboxes' limits may add up to. */
+        memory_mb: z.int().min(1).optional(),
+        min_free_mb: z.int().min(0).default(512),
         sandbox: z.enum(["docker", "kubernetes"]).default("docker"),
         kubernetes: KubernetesConfig.optional(),
       })
@@ -71,7 +76,7 @@ export const ServerConfig = z
         message: "is needed, with a namespace and an image, when runner.sandbox is kubernetes",
       })
       .prefault({}),
-    fleet: z.strictObject({ lease_seconds: seconds(3600).default(30) }).prefault({}),
+    fleet: FleetConfig.prefault({}),
   })
   .superRefine(({ providers, routes, default_worker, reviewers = [], rules, kinds, schedules, triggers }, context) => {
     const allKinds: Record<string, { output?: string }> = {

@@ -14,6 +14,7 @@ export const Job = z.object({
   repository: z.string(),
   user: z.string(),
   route: z.string().nullable(),
+  priority: z.string().default("normal"),
   /** When it was queued, or claimed if it runs. */
   since: Time,
   /** Why a queued one cannot start yet, if that is more than a lack of slots. */
@@ -23,14 +24,17 @@ export type Job = z.infer<typeof Job>;
 
 export const RunnerView = z.object({
   name: z.string(),
-  /** `online`, `draining`, `drained`, `offline`, `revoked`, or `unknown` for an idle one of an earlier release. Later releases may add more. */
+  /** `online`, `draining`, `drained`, `low_disk`, `no_engine`, `offline`, `revoked`, or `unknown` for an idle one of an earlier release. Later releases may add more. */
   state: z.string(),
   /** It is to claim nothing, even if it is now offline. */
   drained: z.boolean(),
-  /** How many run under its name. Their hosts and releases are joined with commas, and their slots are added up. */
+  /** How many run under its name. Their hosts, releases and platforms are joined with commas, and their slots and memory are added up. */
   processes: z.int(),
   host: z.string().nullable(),
   release: z.string().nullable(),
+  platform: z.string().nullable().default(null),
+  labels: z.array(z.string()).default([]),
+  memory_mb: z.int().nullable().default(null),
   /** Null until it has said. */
   slots: z.int().nullable(),
   busy: z.int(),
@@ -40,7 +44,7 @@ export const RunnerView = z.object({
 export type RunnerView = z.infer<typeof RunnerView>;
 export const RunnerList = z.object({ runners: z.array(RunnerView) });
 
-/** The counts are of the whole server. `jobs` has the first of those that are queued, in order. */
+/** The counts are of the whole server. `jobs` has the first of those that are queued, by priority and then age. */
 export const Queue = z.object({ queued: z.int(), running: z.int(), jobs: z.array(Job) });
 export type Queue = z.infer<typeof Queue>;
 

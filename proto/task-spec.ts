@@ -5,6 +5,7 @@ import { JsonSchema, Source } from "./kind.js";
 import { Risk } from "./review.js";
 import { Effort } from "./route.js";
 import { Complexity, TaskClass } from "./routing.js";
+import { Priority, RunsOn } from "./scheduling.js";
 
 /** A task as its caller writes it, in a task file or a request. */
 export const TaskInput = z.strictObject({
@@ -31,6 +32,9 @@ export const TaskInput = z.strictObject({
   effort: Effort.optional(),
   /** Only providers that are cleared for private work may see it. */
   private: z.boolean().optional(),
+  priority: Priority.optional(),
+  /** Only a runner with all of these labels takes it. */
+  runs_on: RunsOn.optional(),
   gates: listOf(GateInput, MAX_GATES).default([]),
 });
 export type TaskInput = z.infer<typeof TaskInput>;

@@ -13,6 +13,7 @@ import { Policy } from "./policy.js";
 import { QuorumView } from "./quorum.js";
 import { Mode, Review, Reviewer, ReviewOrder, Risk } from "./review.js";
 import { Routing, RoutingView } from "./routing.js";
+import { Placement, Priority } from "./scheduling.js";
 import { Snapshot } from "./snapshot.js";
 import { STATUSES } from "./status.js";
 import { TaskSpec } from "./task-spec.js";
@@ -90,6 +91,7 @@ export const Brief = Basis.extend({
   cause: z.object({ kind: z.enum(["schedule", "issue"]), name: z.string() }).optional(),
   parent: Parentage.optional(),
   fanout: Fanout.optional(),
+  placement: Placement.optional(),
   /** For it and all below it. */
   budget_micro_usd: z.int().nullable(),
   /** The caller, who is the lead unless a route is. */
@@ -120,7 +122,9 @@ export const Task = Brief.extend({
   /** The one invocation whose reports count. */
   invocation: z.object({ id: z.string(), claimed: z.boolean() }).nullable(),
   /** Why that invocation, or a call of it, is being kept waiting. With `until`, no runner may claim it before then. */
-  delay: z.object({ reason: z.string(), until: z.iso.datetime().optional() }).optional(),
+  delay: z
+    .object({ reason: z.string(), until: z.iso.datetime().optional(), back_off: z.literal(true).optional() })
+    .optional(),
   /** One for each budget that it has come close to. */
   warnings: z.array(Warning).optional(),
   /** What the latest invocation's workspace holds at its start. */
@@ -128,6 +132,8 @@ export const Task = Brief.extend({
   invocations_started: z.int(),
   /** Sandboxes lost in a row through no fault of the worker. */
   losses: z.int(),
+  /** How many of those were lost with their runner. */
+  runners_lost: z.int().optional(),
   /** Counts from 1 again after each revision. */
   attempt: z.int(),
   revisions: z.array(
@@ -202,8 +208,10 @@ export const TaskView = z
     cost_estimated: z.boolean(),
     budget_usd: z.number().nullable(),
     warnings: z.array(z.string()).default([]),
-    /** It waits for a provider or for room in a budget, as `message` says. */
+    /** It waits for a provider, for room in a budget or to be tried again, as `message` says. */
     delayed: z.boolean().default(false),
+    priority: Priority.default("normal"),
+    runs_on: z.array(z.string()).default([]),
     routing: RoutingView.nullable().default(null),
     purpose: z.string().nullable().default(null),
     findings: z.array(FindingView),

@@ -98,6 +98,8 @@ const IssueTask = z.strictObject({
   complexity: shape.complexity,
   effort: shape.effort,
   private: shape.private,
+  priority: shape.priority,
+  runs_on: shape.runs_on,
   class: TaskClass.default("bulk_code"),
   risk: Risk.default("low"),
 });

@@ -1,14 +1,16 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { LEASE_HEADER, STALE_LEASE } from "../proto/api.js";
 import type { Bus } from "../proto/bus/bus.js";
-import { CHECK_IN_SECONDS, type RunnerReply, type RunnerRequest } from "../proto/bus/messages.js";
+import type { RunnerReply, RunnerRequest } from "../proto/bus/messages.js";
 import { Client, type Endpoint } from "../proto/client.js";
 import { Failure } from "../proto/status.js";
 import { retry, untilAborted } from "./signals.js";
 
 const HTTP_PATIENCE_MS = 15_000;
 
-type Greeting = Omit<Extract<RunnerRequest, { type: "hello" }>, "type">;
+export interface Holder {
+  instance: string;
+  boot: string;
+}
 
 /** The runner's only ways to the control plane: the bus for messages, and HTTP for what is large. */
 export class ControlPlane {
@@ -21,9 +23,8 @@ export class ControlPlane {
     this.http = new Client(endpoint);
   }
 
-  /** Resolves once both ways work. A runner with a wrong URL would claim work that it could never fetch. */
-  async greet(holder: Greeting, signal: AbortSignal): Promise<void> {
-    await this.ask({ type: "hello", ...holder }, signal);
+  /** A runner with a wrong URL would claim work that it could never fetch. */
+  async checkUrl(signal: AbortSignal): Promise<void> {
     const deadline = Date.now() + HTTP_PATIENCE_MS;
     const probe = this.http.with({ [LEASE_HEADER]: "none" });
     await retry(
@@ -38,27 +39,6 @@ export class ControlPlane {
         );
       },
     );
-  }
-
-  /** Shows that the runner is there, even while it is idle. It only rejects: when it is refused, or stopped. */
-  async keepCheckingIn(holder: Greeting, signal: AbortSignal): Promise<never> {
-    let hint = new AbortController();
-    const wake = (): void => {
-      hint.abort();
-    };
-    const unsubscribe = this.bus.onSignal("revoked", holder.instance, wake);
-    signal.addEventListener("abort", wake);
-    try {
-      for (;;) {
-        signal.throwIfAborted();
-        await sleep(CHECK_IN_SECONDS * 1000, undefined, { signal: hint.signal }).catch(() => undefined);
-        signal.throwIfAborted();
-        hint = new AbortController();
-        await this.ask({ type: "hello", ...holder }, signal);
-      }
-    } finally {
-      unsubscribe();
-    }
   }
 
   /** Asks until it is answered. Throws a `Failure` if the runner itself is refused. */

@@ -1,20 +1,21 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { hostname } from "node:os";
 import { join } from "node:path";
 import type { Bus } from "../proto/bus/bus.js";
 import type { Endpoint } from "../proto/client.js";
 import type { ServerConfig } from "../proto/config.js";
-import { packageVersion } from "../proto/package.js";
 import { messageOf } from "../proto/status.js";
+import { count } from "../proto/text.js";
 import { openBackend } from "./backend.js";
+import { CheckIns } from "./check-ins.js";
+import { claimUntilDraining } from "./claims.js";
+import { Condition } from "./condition.js";
 import { ControlPlane } from "./control-plane.js";
 import { answerRollCalls } from "./health.js";
 import { hostOn, type Host } from "./host.js";
 import { invoke } from "./invocation.js";
-import { Lease } from "./lease.js";
-import { retry, untilAborted } from "./signals.js";
+import type { Lease } from "./lease.js";
 
 const REAP_MS = 30_000;
 const GOODBYE_MS = 3000;
@@ -27,24 +28,28 @@ export interface RunnerOptions {
   endpoint: Endpoint;
   /** Aborting it removes the runner's sandboxes. Their work is queued again. */
   stopping: AbortSignal;
+  /** Aborting it lets the work in hand finish, and then stops the runner. */
+  draining?: AbortSignal;
   /** True when other runners could take the work, so that this one should claim none while its engine is down. */
   shared?: boolean;
   /** Called once the control plane has accepted the runner. */
   onReady?: () => void;
 }
 
-/** Claims and runs invocations until it is stopped. Rejects if the control plane refuses it. */
+/** Claims and runs invocations until it is drained or stopped. Rejects if the control plane refuses it. */
 export async function runRunner({
   folder,
   settings,
   bus,
   endpoint,
   stopping: asked,
-  shared,
+  draining = new AbortController().signal,
+  shared = false,
   onReady,
 }: RunnerOptions): Promise<void> {
   const refused = new AbortController();
   const stopping = AbortSignal.any([asked, refused.signal]);
+  const ending = AbortSignal.any([stopping, draining]);
   setMaxListeners(0, stopping);
   const spoolFolder = join(folder, "spool");
   rmSync(spoolFolder, { recursive: true, force: true });
@@ -53,6 +58,7 @@ export async function runRunner({
   const backend = await openBackend(settings, folder, holder.instance);
   const host = hostOn(backend, spoolFolder);
   const plane = new ControlPlane(bus, endpoint);
+  const checkIns = new CheckIns(plane, holder, new Condition(backend, settings, shared, draining));
 
   // With no engine there is nothing to reap, and each task says what is wrong.
   const reap = (): Promise<void> => backend.reap().catch(() => undefined);
@@ -61,36 +67,26 @@ export async function runRunner({
   const running = new Set<Promise<void>>();
   try {
     void reap();
-    const about = { host: hostname(), release: packageVersion(), slots: settings.slots };
-    await plane.greet({ ...holder, about }, stopping);
-    plane.keepCheckingIn({ ...holder, about }, stopping).catch(refused.abort.bind(refused));
+    await checkIns.hello(ending);
+    await plane.checkUrl(ending);
+    checkIns.keepUp(draining, stopping).catch(refused.abort.bind(refused));
     onReady?.();
-    for (;;) {
-      if (running.size >= settings.slots) await Promise.race(running);
-      await untilAborted(bus.nextAnnouncement(stopping), stopping);
-      if (shared) {
-        await untilAborted(
-          retry(
-            stopping,
-            () => true,
-            () => backend.reach(),
-          ),
-          stopping,
-        );
-      }
-      const id = randomUUID();
-      const reply = await plane.ask({ type: "claim", lease: id, ...holder }, stopping);
-      if (reply.type !== "claimed") continue;
-      const run = runLease(host, new Lease(plane, id, reply, stopping)).finally(() => running.delete(run));
-      running.add(run);
+    const run = (lease: Lease): Promise<void> => runLease(host, lease);
+    await claimUntilDraining({ plane, holder, checkIns, run, running, draining, stopping });
+    if (running.size > 0 && !stopping.aborted) {
+      console.error(
+        `Draining, with ${count(running.size, "invocation")} to finish. Another SIGTERM hands the work back.`,
+      );
     }
+    await Promise.all(running);
   } catch (error) {
-    if (asked.aborted) return;
+    if (asked.aborted || (draining.aborted && !refused.signal.aborted)) return;
     refused.abort(error);
     throw refused.signal.reason;
   } finally {
     clearInterval(reaper);
     await Promise.all(running);
+    refused.abort();
     await backend.close();
     // If this is not heard, the leases expire.
     await plane.ask({ type: "goodbye", ...holder }, AbortSignal.timeout(GOODBYE_MS)).catch(() => undefined);

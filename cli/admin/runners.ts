@@ -16,15 +16,17 @@ export async function list(options: Options): Promise<Report> {
   if (runners.length === 0) {
     return ok("There is no runner.\nNext: countersign admin token create --kind runner NAME", { runners });
   }
-  const rows = runners.map(({ name, state, busy, slots, host, release, last_seen_at }) => [
+  const rows = runners.map(({ name, state, busy, slots, memory_mb, platform, labels, host, release, last_seen_at }) => [
     name,
     state,
     `${String(busy)}/${String(slots ?? "?")}`,
+    memory_mb === null ? "-" : `${(memory_mb / 1024).toFixed(1)} GB`,
+    [platform ?? [], labels].flat().join(" ") || "-",
     host ?? "-",
     release ?? "-",
     last_seen_at ? ago(last_seen_at) : "never",
   ]);
-  const text = renderTable([["RUNNER", "STATE", "BUSY", "HOST", "RELEASE", "SEEN"], ...rows]);
+  const text = renderTable([["RUNNER", "STATE", "BUSY", "MEMORY", "LABELS", "HOST", "RELEASE", "SEEN"], ...rows]);
   return { ...ok(`${count(runners.length, "runner")}.`, { runners }), text };
 }
 

@@ -1,21 +1,26 @@
 import { DryRun } from "../../proto/api.js";
 import { describeGate, isHidden } from "../../proto/gate.js";
+import { sha256 } from "../../proto/hash.js";
 import { describeReason } from "../../proto/routing.js";
+import { IdempotencyKey } from "../../proto/scheduling.js";
 import { Failure } from "../../proto/status.js";
 import { TaskInput } from "../../proto/task-spec.js";
-import { TaskView } from "../../proto/task.js";
+import type { TaskView } from "../../proto/task.js";
 import { clip, count } from "../../proto/text.js";
 import type { BatchOptions } from "../batch/start.js";
+import { parseFlag } from "../flags.js";
 import { follow } from "../follow.js";
 import { onInterrupt } from "../interrupt.js";
 import { ok, tell, type Report } from "../output.js";
 import { describeScope, renderDryRun, taskReport } from "../render.js";
 import { seeThrough } from "../review.js";
 import { fromOwnChange, requestOf, startOf, type Start } from "../start.js";
+import { submitTask } from "../submit-task.js";
 
 export interface RunOptions extends BatchOptions {
   detach?: boolean;
   dryRun?: boolean;
+  idempotencyKey?: string;
   scout?: boolean;
   /** `diff` was not asked for, so an empty one is left out. */
   diffIfAny?: boolean;
@@ -66,8 +71,9 @@ async function interruptibly<T>(work: () => Promise<T>, options: RunOptions, mes
 }
 
 async function send(start: Start, options: RunOptions): Promise<TaskView> {
+  const key = parseFlag("--idempotency-key", IdempotencyKey.optional(), options.idempotencyKey);
   const task = await interruptibly(
-    () => start.client.post("/tasks", requestOf(start, options), TaskView),
+    () => submitTask(start.client, requestOf(start, options), key),
     options,
     "The task may have started.\nTo find it: countersign list\nTo cancel it: countersign cancel ID",
   );
@@ -96,10 +102,12 @@ async function scout(start: Start, options: RunOptions): Promise<TaskView> {
   if (start.batch) throw new Failure("needs_context", "--scout is for one change, and not for each of a batch.");
   if (start.input.from !== undefined) throw new Failure("needs_context", "Give --scout or --from, not both.");
   const { routing } = await start.client.post("/dry-run", requestOf(start, options), DryRun);
-  const { goal, plan, acceptance_criteria } = start.input;
+  const { goal, plan, acceptance_criteria, priority, runs_on } = start.input;
   const asked = TaskInput.parse({ kind: "scout", goal, plan, acceptance_criteria, private: routing.private });
-  const input = { ...asked, gates: start.input.gates.filter(isHidden) };
-  return follow(start.client, await send({ ...start, input }, { budget: options.budget, json: options.json }), options);
+  const input = { ...asked, priority, runs_on, gates: start.input.gates.filter(isHidden) };
+  const { budget, json, idempotencyKey: key } = options;
+  const idempotencyKey = key && `scout ${sha256(key)}`;
+  return follow(start.client, await send({ ...start, input }, { budget, json, idempotencyKey }), options);
 }
 
 async function rehearse(start: Start, options: RunOptions): Promise<Report> {

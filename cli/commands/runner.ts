@@ -14,7 +14,7 @@ import { remoteEndpoint } from "../connect.js";
 import { createHome, homePath, variable } from "../home.js";
 import { runnerTerms } from "../nats-terms.js";
 import { ok, print, tell, type Options, type Report } from "../output.js";
-import { exitSoon, stopOnSignals } from "../shutdown.js";
+import { drainOnSignals, exitSoon } from "../shutdown.js";
 
 /** Builds the worker image, and downloads the agents that are named, or else those that the routes use. */
 export async function image(options: Options & { agent?: string[] }): Promise<Report> {
@@ -61,10 +61,10 @@ export async function runner(options: Options & { slots?: number }): Promise<und
   await image({ ...options, agent: [] });
 
   const bus = await NatsBus.connect(natsUrl, runnerTerms(endpoint)).catch((error: unknown) => explain(error, endpoint));
-  const stopping = stopOnSignals().signal;
+  const { draining, stop } = drainOnSignals();
   telemetry.monitor?.readiness.dependOn("bus", () => bus.ping());
   const onReady = (): void => {
-    telemetry.monitor?.readiness.start(stopping);
+    telemetry.monitor?.readiness.start(draining);
     print(ok(`Ready, with ${String(settings.slots)} slots.`, { pid: process.pid }), options);
   };
   try {
@@ -74,7 +74,8 @@ export async function runner(options: Options & { slots?: number }): Promise<und
       settings,
       bus,
       endpoint,
-      stopping,
+      stopping: stop.signal,
+      draining,
       shared: true,
       onReady,
     });

@@ -13,7 +13,7 @@ import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../
 import { SERVER_FILE, serverLock, settingsHash, TEAM_FILE, TOKEN_FILE, variableHashes } from "../local-server.js";
 import { serverTerms } from "../nats-terms.js";
 import { ok, print, tell, type Options } from "../output.js";
-import { exitSoon, stopOnSignals, whenAborted } from "../shutdown.js";
+import { drainOnSignals, exitSoon, whenAborted } from "../shutdown.js";
 
 export interface ServeOptions extends Options {
   host: string;
@@ -65,7 +65,7 @@ async function serveUntilStopped(
   telemetry: Telemetry,
 ): Promise<void> {
   const { config, path: configPath, keys, variables, settings } = loaded;
-  const stop = stopOnSignals();
+  const { draining, stop } = drainOnSignals();
   const { host, port, background = false } = options;
   const databaseUrl = variable("COUNTERSIGN_DATABASE_URL");
   const plane: ControlPlane = await startControlPlane({
@@ -88,7 +88,7 @@ async function serveUntilStopped(
     writeHomeFile(TOKEN_FILE, await plane.ownerToken(readHomeFile(TOKEN_FILE)));
 
     // No other process can reach an in-process bus, so the server brings its own runner.
-    let running = whenAborted(stop.signal);
+    let running: Promise<void>;
     if (bus instanceof MemoryBus) {
       const token = await plane.runnerToken(readHomeFile(RUNNER_TOKEN_FILE));
       writeHomeFile(RUNNER_TOKEN_FILE, token);
@@ -98,8 +98,11 @@ async function serveUntilStopped(
         settings: config.runner,
         bus,
         endpoint: { url: localUrl, token },
-        stopping: stop.signal,
+        // A laptop that shuts down does not wait, and the work starts again with the server.
+        stopping: draining,
       });
+    } else {
+      running = whenAborted(draining).then(() => plane.finishCalls(stop.signal));
     }
 
     const file: ServerFile = {
@@ -113,7 +116,7 @@ async function serveUntilStopped(
       variables: variableHashes([...keys, ...variables, "DOCKER_HOST"]),
     };
     writeHomeFile(SERVER_FILE, JSON.stringify(file));
-    telemetry.monitor?.readiness.start(stop.signal);
+    telemetry.monitor?.readiness.start(draining);
     if (!isLoopback(host)) warnIfExposed(config, configPath);
     const consoleUrl = config.public_url ?? url;
     const message = `Listening on ${url}. The owner's token is in ${homePath(TOKEN_FILE)}.\nThe console is at ${consoleUrl}/`;

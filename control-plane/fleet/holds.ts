@@ -46,7 +46,8 @@ export async function releaseHeld(services: Services): Promise<void> {
     ORDER BY created_at`;
   for (const { id } of held) {
     await changeTask(services, id, async (change) => {
-      if (change.task.delay?.until) await change.dispatch({ type: "delayed", reason: null });
+      const { until, back_off } = change.task.delay ?? {};
+      if (until && !back_off) await change.dispatch({ type: "delayed", reason: null });
     });
   }
 }

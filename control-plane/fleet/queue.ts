@@ -11,7 +11,8 @@ import { changeTask } from "../tasks/transaction.js";
 import { stopTree } from "../tree/stop.js";
 import { describeLimit } from "./holds.js";
 import { findJobs } from "./jobs.js";
-import { readRunners } from "./runners.js";
+import { readProcesses } from "./processes.js";
+import { obstacleTo } from "./waiting.js";
 
 export async function readQueue(services: Services, caller: Principal, query: QueueQuery): Promise<Queue> {
   const { db } = services;
@@ -29,13 +30,9 @@ export async function readQueue(services: Services, caller: Principal, query: Qu
 async function explainer({ db, config }: Services): Promise<(task: Task) => string | null> {
   const pauses = await activePauses(db);
   const working = await db.invocation.groupBy({ by: ["provider"], where: { state: "leased" }, _count: true });
-  const states = (await readRunners(db)).map(({ state }) => state);
-  const unmanned = states.some((state) => state === "online" || state === "unknown")
-    ? null
-    : states.some((state) => state.startsWith("drain"))
-      ? "Every runner is drained or offline."
-      : "No runner is online.";
+  const processes = await readProcesses(db);
   return (task) => {
+    if (task.delay?.back_off && Date.parse(String(task.delay.until)) > Date.now()) return task.delay.reason;
     const way = hasAgent(task) ? aroundPauses(task, pauses) : undefined;
     if (way && "until" in way) return statePause(way);
     const provider = hasAgent(task) ? (way ?? task).route?.provider : undefined;
@@ -43,7 +40,7 @@ async function explainer({ db, config }: Services): Promise<(task: Task) => stri
     const workers = working.find((each) => each.provider === provider)?._count ?? 0;
     return provider !== undefined && limit !== undefined && workers >= limit
       ? `${describeLimit(provider, limit).replace(/^t/, "T")}.`
-      : unmanned;
+      : obstacleTo(task, processes);
   };
 }
 
@@ -60,6 +57,6 @@ export async function cancelQueued(services: Services, tasks: string[], by: Acto
   }
   const data = { tasks: outcome.cancelled.length, by };
   if (data.tasks > 0)
-    await services.db.$transaction((tx) => appendToLedger(tx, null, [{ type: "queue_cancelled", data }]));
+    {await services.db.$transaction((tx) => appendToLedger(tx, null, [{ type: "queue_cancelled", data }]));}
   return outcome;
 }

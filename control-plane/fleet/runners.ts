@@ -1,5 +1,4 @@
 import type { Actor } from "../../proto/actor.js";
-import { CHECK_IN_SECONDS } from "../../proto/bus/messages.js";
 import { distinct } from "../../proto/distinct.js";
 import type { RunnerView } from "../../proto/fleet.js";
 import { clip } from "../../proto/text.js";
@@ -11,14 +10,17 @@ import type { Db } from "../prisma/database.js";
 import type { Services } from "../services.js";
 import { findJobs, type Found } from "./jobs.js";
 import { markStopped } from "./presence.js";
-
-const SILENCE_SECONDS = 3.5 * CHECK_IN_SECONDS;
+import { SILENCE_SECONDS } from "./processes.js";
 
 interface Process {
   runnerId: string;
   host: string | null;
   release: string | null;
   slots: number | null;
+  platform: string | null;
+  labels: string[];
+  memoryMb: number | null;
+  rest: string | null;
   stopped: boolean;
   seenAt: Date;
   live: boolean;
@@ -42,17 +44,22 @@ export async function readRunners(db: Db): Promise<Runner[]> {
            (SELECT count(*)::int FROM invocation WHERE state = 'leased' AND runner_id = principal.id) AS busy
     FROM principal WHERE kind = 'runner' ORDER BY name`;
   const processes = await db.$queryRaw<Process[]>`
-    SELECT runner_id AS "runnerId", host, release, slots, stopped, seen_at AS "seenAt",
+    SELECT runner_id AS "runnerId", host, release, slots, platform, labels, memory_mb AS "memoryMb", rest,
+           stopped, seen_at AS "seenAt",
            NOT stopped AND seen_at > now() - make_interval(secs => ${SILENCE_SECONDS}) AS live
     FROM runner_process ORDER BY seen_at DESC`;
   return accounts.map((account) => {
     const own = processes.filter(({ runnerId }) => runnerId === account.id);
     const live = own.filter((process) => process.live && !account.revoked);
     const shown = live.length > 0 ? live : own.slice(0, 1);
-    const all = (key: "host" | "release"): string | null =>
+    const all = (key: "host" | "release" | "platform"): string | null =>
       distinct(shown.flatMap((process) => process[key] ?? []))
         .sort()
         .join(", ") || null;
+    const total = (key: "slots" | "memoryMb"): number | null =>
+      shown.some((process) => process[key] !== null)
+        ? shown.reduce((sum, process) => sum + (process[key] ?? 0), 0)
+        : null;
     const { revoked: _, ...rest } = account;
     return {
       ...rest,
@@ -60,7 +67,10 @@ export async function readRunners(db: Db): Promise<Runner[]> {
       processes: live.length,
       host: all("host"),
       release: all("release"),
-      slots: shown.reduce((sum, { slots }) => sum + (slots ?? 0), 0) || null,
+      platform: all("platform"),
+      labels: distinct(shown.flatMap(({ labels }) => labels)).sort(),
+      memory_mb: total("memoryMb"),
+      slots: total("slots"),
       last_seen_at: own[0]?.seenAt.toISOString() ?? null,
     };
   });
@@ -69,7 +79,8 @@ export async function readRunners(db: Db): Promise<Runner[]> {
 function stateOf({ revoked, drained, busy }: Account, processes: Process[]): string {
   if (revoked) return "revoked";
   if (drained) return busy > 0 ? "draining" : "drained";
-  if (busy > 0 || processes.some(({ live }) => live)) return "online";
+  const rests = processes.flatMap(({ live, rest }) => (live ? [rest] : []));
+  if (busy > 0 || rests.length > 0) return rests.includes(null) ? "online" : (rests[0] ?? "online");
   // An earlier release's runner is silent while it is idle.
   return processes.some(({ stopped, slots }) => !stopped && slots === null) ? "unknown" : "offline";
 }
@@ -121,5 +132,5 @@ export async function revokeRunner(services: Services, name: string, by: Actor):
     },
   );
   for (const { instance } of await db.runnerProcess.findMany({ where: { runnerId: id } }))
-    bus.signal("revoked", instance);
+    {bus.signal("revoked", instance);}
 }

@@ -3,6 +3,7 @@ import { vouchForCalls } from "../gateway/concurrency.js";
 import type { Services } from "../services.js";
 import { releaseHeld } from "./holds.js";
 import { takeBack } from "./leases.js";
+import { announceQueued } from "./offers.js";
 
 const SWEEP_MS = 2000;
 const BATCH = 200;
@@ -19,7 +20,7 @@ export async function sweepUntilStopped(services: Services): Promise<void> {
       if (Date.now() >= graceUntil) {
         const expired = await db.$queryRaw<{ id: string; taskId: string }[]>`
           SELECT id, task_id AS "taskId" FROM invocation WHERE state = 'leased' AND lease_expires_at < now() LIMIT ${BATCH}`;
-        await takeBack(services, expired, { type: "lost", reason: "its runner stopped answering" });
+        await takeBack(services, expired, { type: "lost", reason: "its runner stopped answering", with_runner: true });
       }
       await releaseHeld(services);
       await announceQueued(services);
@@ -33,14 +34,4 @@ export async function sweepUntilStopped(services: Services): Promise<void> {
     // The same goes for a laptop that slept.
     if (Date.now() > due + leaseMs / 2) graceUntil = Date.now() + leaseMs;
   }
-}
-
-export async function announceQueued({ db, bus }: Services): Promise<void> {
-  const queued = await db.invocation.findMany({
-    where: { state: "queued", task: { OR: [{ notBefore: null }, { notBefore: { lte: new Date() } }] } },
-    select: { id: true },
-    orderBy: { queuedAt: "asc" },
-    take: BATCH,
-  });
-  for (const { id } of queued) await bus.announce(id);
 }

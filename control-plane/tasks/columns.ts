@@ -2,6 +2,7 @@ import * as z from "zod";
 import { stateOf, type Task } from "../../proto/task.js";
 import { isPart } from "../../proto/tree.js";
 import { touchedBy } from "../auth/roles.js";
+import { laneOf, warmthOf } from "../fleet/lanes.js";
 import type { Db } from "../prisma/database.js";
 import type { Prisma } from "../prisma/generated/client.js";
 import { wordsOf } from "./words.js";
@@ -19,13 +20,17 @@ export function fixedColumnsOf(task: Task): Columns<"repo" | "otherRepos" | "use
   return { repo, otherRepos, userKind: task.created_by.kind, userName: task.created_by.name, part: isPart(task) };
 }
 
-export function changingColumnsOf(task: Task): Columns<"state" | "status" | "awaits" | "replayable" | "words"> {
+export function changingColumnsOf(
+  task: Task,
+): Columns<"state" | "status" | "awaits" | "replayable" | "words" | "lane" | "warmth"> {
   return {
     state: stateOf(task),
     status: task.status,
     awaits: awaitedBy(task),
     replayable: isReplayable(task),
     words: wordsOf(task.spec.goal),
+    lane: laneOf(task),
+    warmth: warmthOf(task),
   };
 }
 

@@ -124,10 +124,15 @@ export function stopped(task: Task, outcome: Exclude<Outcome, "completed">, caus
 }
 
 export function keptLosing(task: Task, reason: string): Ending {
+  const { losses, runners_lost = 0 } = task;
+  const suspicion =
+    runners_lost > 1
+      ? ` The task is set aside, since ${String(runners_lost)} runners went down while they held it.`
+      : "";
   return stopped(
     task,
     "sandbox_lost",
-    `The sandbox was lost ${String(task.losses + 1)} times in a row. The last time: ${reason}.`,
+    `The sandbox was lost ${String(losses + 1)} times in a row. The last time: ${reason}.${suspicion}`,
   );
 }
 

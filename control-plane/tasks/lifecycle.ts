@@ -26,13 +26,12 @@ import * as explain from "./explain.js";
 import type { Ending } from "./explain.js";
 import * as fanning from "./fanning.js";
 import * as leading from "./leading.js";
+import { afterLoss, type Lost } from "./losing.js";
 import { hasAgent, Move, type Step, type Transition } from "./move.js";
 import { afterRefresh, type Refreshed } from "./refreshing.js";
 import { afterRevision, type Revised } from "./revising.js";
 
 // The whole life of a task, as one pure function. It reads no clock, database or container.
-
-export const MAX_LOSSES = 3;
 
 export type Event =
   | { type: "claimed"; invocation: string; runner: string }
@@ -56,7 +55,7 @@ export type Event =
   | { type: "delayed"; reason: string | null }
   | { type: "warned"; warning: Warning }
   | { type: "budgeted"; budget_micro_usd: number; by: Actor }
-  | { type: "lost"; invocation: string; reason: string }
+  | Lost
   | { type: "released"; invocation: string }
   | ({ type: "approved"; binding: string } & authority.Approver)
   | Revised
@@ -154,12 +153,10 @@ export function transition(task: Task, event: Event, at: string): Transition {
       return move.revoke().start();
 
     case "lost":
-      move.revoke();
-      if (task.losses >= MAX_LOSSES) return move.end(explain.keptLosing(task, event.reason));
-      return move.set({ losses: task.losses + 1 }).start();
+      return afterLoss(move, event);
 
     case "finished":
-      move.set({ invocation: null, losses: 0, delay: undefined });
+      move.set({ invocation: null, losses: 0, runners_lost: undefined, delay: undefined });
       if (task.phase === "audit") return afterSetup(move, event);
       return hasAgent(task) ? afterWork(move, event) : afterGates(move, event);
 

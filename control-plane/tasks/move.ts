@@ -163,7 +163,15 @@ export class Move {
   /** Voids every approval of the change, which is about to be replaced. */
   startOver(): this {
     const routing = this.task.routing && { ...this.task.routing, spent_attempts: 0 };
-    return this.set({ ...UNAPPROVED, routing, attempt: 1, losses: 0, question: null, replayed: undefined });
+    return this.set({
+      ...UNAPPROVED,
+      routing,
+      attempt: 1,
+      losses: 0,
+      runners_lost: undefined,
+      question: null,
+      replayed: undefined,
+    });
   }
 
   /** Back to the worker or on to a stronger one, or to `ending` when they have had their attempts or are not to be called. */

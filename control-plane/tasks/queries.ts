@@ -8,9 +8,11 @@ import { CHANGE, wantsAnswer } from "../../proto/kind.js";
 import { viewQuorum } from "../../proto/quorum.js";
 import { Route } from "../../proto/route.js";
 import { RoutingView } from "../../proto/routing.js";
+import { ANYWHERE } from "../../proto/scheduling.js";
 import { findingsOf, stateOf, Task, type TaskView } from "../../proto/task.js";
 import type { Principal } from "../auth/principal.js";
 import { allowedActions } from "../auth/roles.js";
+import { explainWaits } from "../fleet/waiting.js";
 import { listCalls, spendByTask, type Spend } from "../gateway/calls.js";
 import type { Db } from "../prisma/database.js";
 import { pathsOf, pendingQuorums, pendingSignOffs } from "../review/authority.js";
@@ -34,11 +36,19 @@ export async function toViews(db: Db, rows: Row[]): Promise<TaskView[]> {
     db,
     [...rows, ...[...children.values()].flat()].map(({ id }) => id),
   );
+  const waits = await explainWaits(db, tasks);
   return tasks.map(({ task, updatedAt }) => ({
     ...toView(task, spend.get(task.id)),
+    ...whyItWaits(task, waits.get(task.id)),
     children: viewChildren(task, children.get(task.id) ?? [], spend),
     updated_at: updatedAt.toISOString(),
   }));
+}
+
+/** A delay that has run out is stored until the next claim. */
+function whyItWaits({ delay, message }: Task, forRunner = message): Pick<TaskView, "message" | "delayed"> {
+  const over = delay?.back_off && Date.parse(String(delay.until)) < Date.now();
+  return delay && !over ? { message: delay.reason, delayed: true } : { message: forRunner, delayed: false };
 }
 
 export async function detailTask(db: Db, prefix: string, caller?: Principal): Promise<TaskDetail> {
@@ -93,7 +103,7 @@ function viewResult(result: InvocationResult): InvocationResult {
 function toView(
   task: Task,
   spend: Spend = { microUsd: 0, estimated: false },
-): Omit<TaskView, "children" | "updated_at"> {
+): Omit<TaskView, "message" | "delayed" | "children" | "updated_at"> {
   const { spec, route, delta, verification } = task;
   return {
     version: 1,
@@ -103,11 +113,10 @@ function toView(
     phase: task.phase,
     waiting_for: task.waiting_for,
     binding: task.binding,
-    message: task.delay?.reason ?? task.message,
     cost_usd: spend.microUsd === null ? null : spend.microUsd / 1e6,
     cost_estimated: spend.estimated,
     budget_usd: task.budget_micro_usd === null ? null : task.budget_micro_usd / 1e6,
-    delayed: task.delay !== undefined,
+    ...(task.placement ?? ANYWHERE),
     warnings: task.warnings?.map(({ message }) => message) ?? [],
     routing: task.routing ? RoutingView.parse(task.routing) : null,
     purpose: task.purpose ?? null,

@@ -1,4 +1,5 @@
 import type { SubmitRequest } from "../../proto/api.js";
+import { placementOf } from "../../proto/scheduling.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import { newSubtask, refuseOversized, type Subtask } from "../../proto/tree.js";
@@ -19,7 +20,8 @@ export type { Resolved };
 /** All that is settled before a caller's task is stored, or a Failure that says why it cannot start. */
 export async function resolveTask(services: Services, principal: Principal, asked: SubmitRequest): Promise<Resolved> {
   const resolved = await resolveRequest(services, principal, asked);
-  return { ...resolved, brief: { ...resolved.brief, member_of: memberOf(principal, resolved.brief) } };
+  const settled = { member_of: memberOf(principal, resolved.brief), placement: placementOf(asked.task) };
+  return { ...resolved, brief: { ...resolved.brief, ...settled } };
 }
 
 async function resolveRequest(services: Services, principal: Principal, asked: SubmitRequest): Promise<Resolved> {

@@ -11,6 +11,7 @@ import {
   SubmitRequest,
   TaskDetail,
 } from "../../proto/api.js";
+import { IDEMPOTENCY_HEADER, IdempotencyKey } from "../../proto/scheduling.js";
 import { TaskView } from "../../proto/task.js";
 import { isStillAllowed } from "../auth/access.js";
 import { actorOf } from "../auth/principal.js";
@@ -36,6 +37,8 @@ import { submit } from "./submit.js";
 import { changeTask, type TaskTransaction } from "./transaction.js";
 
 const FAREWELL_MS = 3000;
+
+const SubmitHeaders = z.looseObject({ [IDEMPOTENCY_HEADER]: IdempotencyKey.optional() });
 
 export function taskRoutes(api: Api, services: Services): void {
   const { db } = services;
@@ -64,9 +67,10 @@ export function taskRoutes(api: Api, services: Services): void {
     "/v1/tasks",
     {
       config: { access: { role: "member", of: "some" } },
-      schema: { summary: "Submit a task", body: SubmitRequest, response },
+      schema: { summary: "Submit a task", headers: SubmitHeaders, body: SubmitRequest, response },
     },
-    async ({ principal, body }) => viewTask(db, await submit(services, principal, fillRoles(services.config, body))),
+    async ({ principal, body, headers }) =>
+      viewTask(db, await submit(services, principal, fillRoles(services.config, body), headers[IDEMPOTENCY_HEADER])),
   );
 
   api.get(

@@ -2,18 +2,44 @@ import type { SubmitRequest } from "../../proto/api.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import type { Principal } from "../auth/principal.js";
 import { storeDelta } from "../evidence/deltas.js";
+import { refuseIfFull } from "../fleet/capacity.js";
 import type { Services } from "../services.js";
 import { changingColumnsOf, fixedColumnsOf } from "./columns.js";
+import { findRepeated, keyed, type Keyed } from "./idempotency.js";
 import { begin } from "./lifecycle.js";
 import { resolveTask, type Resolved } from "./resolve.js";
 import { summariseDelta, transact } from "./transaction.js";
 
-/** Returns the new task's id. A task that cannot start is refused here, and nothing of it is stored. */
-export async function submit(services: Services, principal: Principal, request: SubmitRequest): Promise<string> {
-  return accept(services, await resolveTask(services, principal, request));
+/**
+ * Returns the task's id, which for a repeated `key` is the earlier task's.
+ * A task that cannot start is refused here, and nothing of it is stored.
+ */
+export async function submit(
+  services: Services,
+  principal: Principal,
+  request: SubmitRequest,
+  key?: string,
+): Promise<string> {
+  const keys = key === undefined ? undefined : keyed(principal, key, request);
+  const repeated = async (): Promise<string | undefined> => keys && findRepeated(services.db, principal, keys);
+  const earlier = await repeated();
+  if (earlier !== undefined) return earlier;
+  try {
+    await refuseIfFull(services, principal.name);
+    return await accept(services, await resolveTask(services, principal, request), keys);
+  } catch (error) {
+    // Its first copy may have been stored meanwhile, on any replica.
+    const id = await repeated();
+    if (id === undefined) throw error;
+    return id;
+  }
 }
 
-export async function accept(services: Services, { brief, instructions, authored }: Resolved): Promise<string> {
+export async function accept(
+  services: Services,
+  { brief, instructions, authored }: Resolved,
+  keys?: Keyed,
+): Promise<string> {
   const { id, snapshot, spec, route, mode, mode_reason, created_by, created_at } = brief;
   const name = `${id}-1`;
   const step = begin(brief, authored && { ...authored.summary, invocation: name });
@@ -35,7 +61,7 @@ export async function accept(services: Services, { brief, instructions, authored
         ? await tx.$queryRaw<{ state: string }[]>`SELECT state FROM task WHERE id = ${above.at(-1)} FOR SHARE`
         : [];
       if (parent && parent.state !== "running") return [];
-      const data = [{ ...columns, ...row, above }];
+      const data = [{ ...columns, ...row, ...keys, above }];
       const { count } = await tx.task.createMany({ data, skipDuplicates: Boolean(parent) });
       return count > 0 ? [row] : [];
     },

@@ -1,4 +1,5 @@
 import { wantsAnswer } from "../../proto/kind.js";
+import { placementOf } from "../../proto/scheduling.js";
 import { Failure } from "../../proto/status.js";
 import type { Brief, Task } from "../../proto/task.js";
 import type { Services } from "../services.js";
@@ -15,6 +16,7 @@ export async function startChild(services: Services, origin: Origin, parent: Tas
   const resolved = await resolveChild(services, origin, parent, start.subtask);
   const { brief } = resolved;
   brief.member_of = parent.member_of;
+  brief.placement = placementOf(start.subtask.input, parent.placement);
   const earlier = await Promise.all(start.on.map(({ id }) => findTask(services.db, id)));
   const below = earlier.filter((task) => !wantsAnswer(task));
   if (isStacked(parent)) Object.assign(brief, { environment: parent.environment, stacked_on: parent.stacked_on });

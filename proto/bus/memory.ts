@@ -5,22 +5,20 @@ import type { RequestEnvelope, RunnerReply, Signal } from "./messages.js";
 
 export class MemoryBus implements Bus {
   private readonly events = new EventEmitter().setMaxListeners(0);
-  private readonly announced = new Set<string>();
   private readonly runners = new Set<() => Promise<RunnerHealth>>();
+  /** Its one runner claims until there is nothing left, so one announcement stands for all. */
+  private announced = false;
   private handler?: RequestHandler;
 
-  announce(invocation: string): Promise<void> {
-    this.announced.add(invocation);
+  announce(): Promise<void> {
+    this.announced = true;
     this.events.emit("announced");
     return Promise.resolve();
   }
 
   async nextAnnouncement(signal: AbortSignal): Promise<void> {
-    for (;;) {
-      const [first] = this.announced;
-      if (first !== undefined && this.announced.delete(first)) return;
-      await once(this.events, "announced", { signal });
-    }
+    if (!this.announced) await once(this.events, "announced", { signal });
+    this.announced = false;
   }
 
   request(envelope: RequestEnvelope): Promise<RunnerReply> {

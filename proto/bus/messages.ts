@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { InvocationResult, LogBatch } from "../invocation.js";
+import { RunnerLabels } from "../scheduling.js";
 
 const Id = z.string().regex(/^[\w-]{1,100}$/);
 
@@ -12,8 +13,26 @@ const Label = z
   .optional()
   .catch(undefined);
 
+/** Why a runner that is there claims nothing. */
+export const Rest = z.enum(["draining", "low_disk", "no_engine"]);
+export type Rest = z.infer<typeof Rest>;
+
 /** An earlier release's runner does not send it, and its server ignores it. */
-export const RunnerAbout = z.object({ host: Label, release: Label, slots: z.int().min(1).max(65_536) });
+export const RunnerAbout = z.object({
+  host: Label,
+  release: Label,
+  slots: z.int().min(1).max(65_536),
+  platform: Label,
+  labels: RunnerLabels.optional(),
+  memory_mb: z
+    .int()
+    .min(0)
+    .max(2 ** 31 - 1)
+    .optional(),
+  /** Its sandboxes' limits must fit in `memory_mb`. */
+  memory_capped: z.boolean().optional(),
+  rest: Rest.optional().catch("draining"),
+});
 export type RunnerAbout = z.infer<typeof RunnerAbout>;
 
 /** A runner's requests. Each is safe to send twice. */
@@ -36,7 +55,13 @@ export type RequestEnvelope = z.infer<typeof RequestEnvelope>;
 const Reply = z.object({ version: z.literal(1) });
 
 export const RunnerReply = z.discriminatedUnion("type", [
-  Reply.extend({ type: z.literal("ok") }),
+  Reply.extend({
+    type: z.literal("ok"),
+    /** To a `hello`: how many sandboxes fit in the runner's memory. */
+    slots: z.int().optional(),
+    /** To a `claim`: another runner was offered the work, and this one may have it if it is still there by then. */
+    again_ms: z.int().optional(),
+  }),
   Reply.extend({ type: z.literal("claimed"), invocation: z.string(), lease_seconds: z.number() }),
   /** The lease is no longer this runner's. */
   Reply.extend({ type: z.literal("stale") }),
@@ -52,7 +77,7 @@ export type WorkNotice = z.infer<typeof WorkNotice>;
 /** Hints to look at the database sooner. Losing one costs only time. */
 export const Signal = z.object({
   version: z.literal(1),
-  type: z.enum(["task_changed", "revoked", "revised"]),
+  type: z.enum(["task_changed", "revoked", "revised", "wanted"]),
   id: z.string(),
 });
 export type Signal = z.infer<typeof Signal>;

@@ -27,7 +27,9 @@ export function inboxOf(nkey: string): string {
 export function runnerPermissions(nkey: string): object {
   return {
     publish: { allow: [REQUEST_SUBJECT, NEXT_SUBJECT] },
-    subscribe: { allow: [`${inboxOf(nkey)}.>`, ROLL_CALL_SUBJECT, signalSubject("revoked", "*")] },
+    subscribe: {
+      allow: [`${inboxOf(nkey)}.>`, ROLL_CALL_SUBJECT, signalSubject("revoked", "*"), signalSubject("wanted", "*")],
+    },
     // A roll call is answered twice.
     allow_responses: { max: 2, expires: "1m" },
   };

@@ -10,6 +10,8 @@ import { connectToNats, KeyRefused, type NatsTerms } from "./nats-connection.js"
 
 export const WORK_STREAM = "COUNTERSIGN_WORK";
 const QUEUE = "control-plane";
+/** Busy runners claim with no announcement, and what is still queued is announced again. */
+const NOTICE_MS = 10_000;
 const PULL_MS = 2000;
 const REPLY_MS = 5000;
 const CONSUMER = "runners";
@@ -37,12 +39,17 @@ export class NatsBus implements Bus {
     const manager = await this.nats.jetstreamManager().catch((error: unknown) => {
       throw new Failure("transport_error", `NATS has no JetStream (${messageOf(error)}). Start it with --jetstream.`);
     });
-    await manager.streams.add({
+    const stream = {
       name: WORK_STREAM,
       subjects: [`${WORK_SUBJECT}.*`],
       retention: RetentionPolicy.Workqueue,
       max_msgs_per_subject: 1,
-      max_age: nanos(600_000),
+      max_age: nanos(NOTICE_MS),
+      duplicate_window: nanos(NOTICE_MS),
+    };
+    // An earlier release made it with other settings.
+    await manager.streams.add(stream).catch(async (error: unknown) => {
+      await manager.streams.update(WORK_STREAM, stream).catch(() => Promise.reject(error as Error));
     });
     await manager.consumers.add(WORK_STREAM, { durable_name: CONSUMER, ack_policy: AckPolicy.Explicit });
   }

@@ -344,7 +344,7 @@ test("a real runner that is stopped hands its work back at once, and leaves no c
   const { id } = await cs.run(repo, HOLD, "--detach");
   open.push(id);
   await cs.logged(id, "started");
-  await end(cs.runnerProcess);
+  await end(cs.runnerProcess, "SIGINT");
   expect([cs.runnerProcess.exitCode, (await show(id)).state, await cs.runner.containers()]).toEqual([0, "queued", []]);
 });
 

@@ -218,8 +218,8 @@ export class Team extends Deployment {
   }
 
   async remove() {
-    await end(this.runnerProcess);
-    await end(this.serverProcess);
+    await end(this.runnerProcess, "SIGINT");
+    await end(this.serverProcess, "SIGINT");
     await Promise.all([
       this.postgres.stop(),
       this.nats.stop(),

@@ -32,8 +32,8 @@ export async function standIn(team) {
   const token = team.runner.env.COUNTERSIGN_TOKEN;
   const ask = (request, as = token) => bus.request({ version: 1, token: as, request });
 
-  async function claim(lease = randomUUID()) {
-    const reply = await ask({ type: "claim", instance: "test", boot: "first", lease });
+  async function claim(lease = randomUUID(), { instance = "test", boot = "first" } = {}) {
+    const reply = await ask({ type: "claim", instance, boot, lease });
     const post = (path, body, { headers = {}, ...init } = {}) =>
       team.api(`/lease/${path}`, {
         token,

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { TaskBudget } from "../../../proto/budget.js";
 import { Prose } from "../../../proto/fields.js";
-import { TaskView } from "../../../proto/task.js";
 import { readAttachments, sendAttachments } from "../../attachments.js";
 import { parseFlag } from "../../flags.js";
+import { submitTask } from "../../submit-task.js";
 import { attachable } from "../attachable.js";
 import { Budget, Schema, tool } from "../tool.js";
 import { describeSettled } from "../watch.js";
@@ -36,6 +36,6 @@ export const ask = tool({
     const snapshot = await sendAttachments(client, attachments, checkout);
     const request = { task, snapshot, attached: attachments.map(({ name }) => name), worker, budget_usd };
     call.signal.throwIfAborted();
-    return describeSettled(call, await client.post("/tasks", request, TaskView));
+    return describeSettled(call, await submitTask(client, request));
   },
 });

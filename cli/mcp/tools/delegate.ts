@@ -5,12 +5,12 @@ import { BUILT_IN_KINDS } from "../../../proto/built-in-kinds.js";
 import { Mode, Risk } from "../../../proto/review.js";
 import { describeReason } from "../../../proto/routing.js";
 import { TaskInput } from "../../../proto/task-spec.js";
-import { TaskView } from "../../../proto/task.js";
 import { Staffing } from "../../../proto/tree.js";
 import { formatUsd } from "../../../proto/usage.js";
 import { parseFlag } from "../../flags.js";
 import { tell } from "../../output.js";
 import { fromCheckout, fromRemote, requestOf, type Starter } from "../../start.js";
+import { submitTask } from "../../submit-task.js";
 import { readTaskInput } from "../../task-input.js";
 import { Budget, Schema, tool, WaitSeconds } from "../tool.js";
 import { describeSettled } from "../watch.js";
@@ -74,7 +74,7 @@ export const delegate = tool({
     if (given.dry_run) return describeDryRun(await start.client.post("/dry-run", request, DryRun));
     // A caller that has left would never learn of the task.
     call.signal.throwIfAborted();
-    const task = await start.client.post("/tasks", request, TaskView);
+    const task = await submitTask(start.client, request);
     for (const note of task.notes) tell(note);
     return describeSettled(call, task, given.wait_seconds);
   },

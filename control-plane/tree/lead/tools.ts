@@ -47,7 +47,10 @@ const Spec = z.strictObject({
   failure_gates: Gates,
 });
 /** `from` could name a task outside the lead's subtree. */
-const Dispatch = listOf(SubtaskInput.omit({ from: true }).extend({ gates: Gates }), MAX_DISPATCHES);
+const Dispatch = listOf(
+  SubtaskInput.omit({ from: true, priority: true, runs_on: true }).extend({ gates: Gates }),
+  MAX_DISPATCHES,
+);
 
 /** Only 1 will do, since a crash or a missing program shows nothing about the change. */
 function mustFail(gate: Gate): Gate {
