@@ -73,7 +73,7 @@ export const ServerConfig = z
       })
       .refine(({ sandbox, kubernetes }) => sandbox === "docker" || kubernetes, {
         path: ["kubernetes"],
-        message: "is needed, with a namespace and an image, when runner.sandbox is kubernetes",
+        error: "is needed, with a namespace and an image, when runner.sandbox is kubernetes",
       })
       .prefault({}),
     fleet: FleetConfig.prefault({}),

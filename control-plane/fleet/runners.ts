@@ -60,9 +60,12 @@ export async function readRunners(db: Db): Promise<Runner[]> {
       shown.some((process) => process[key] !== null)
         ? shown.reduce((sum, process) => sum + (process[key] ?? 0), 0)
         : null;
-    const { revoked: _, ...rest } = account;
+    const { id, name, drained, busy } = account;
     return {
-      ...rest,
+      id,
+      name,
+      drained,
+      busy,
       state: stateOf(account, own),
       processes: live.length,
       host: all("host"),

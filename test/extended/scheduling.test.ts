@@ -171,7 +171,7 @@ describe("losses", () => {
   test("a task that kills runners waits longer each time, then is set aside alone", async () => {
     const [killer, neighbour] = await submitMany(2);
     const host = await runner();
-    for (const _ of [1, 2]) {
+    for (let losses = 0; losses < 2; losses++) {
       expect([await host.take(), await host.take()]).toEqual([killer, neighbour]);
       await host.restart();
     }
