@@ -60,6 +60,14 @@ export default defineConfig(
     // An event's handler reads best as one expression.
     rules: { "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }] },
   },
+  {
+    files: ["runner/sandbox/kubernetes/*.ts"],
+    // The client library declares plain data as classes, and has no constructor that takes any.
+    rules: {
+      "@typescript-eslint/no-unsafe-class-instance-assignment": "off",
+      "@typescript-eslint/no-misused-spread": "off",
+    },
+  },
   { files: ["test/bench/console.mjs"], languageOptions: { globals: globals.browser } },
   { files: SERVER_COMMANDS, rules: importRules("cli", [...MAY_IMPORT.cli, "control-plane", "runner"]) },
 );

@@ -157,10 +157,9 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
     "how many at once (default: runner.slots)",
     integer(1, 256),
   );
-  add("image", "build the worker image and download the routes' agents now", async () => (await runner()).image).option(
-    "--agent <name...>",
-    "download these agents instead",
-  );
+  add("image", "build the worker image and download the routes' agents now", async () => (await runner()).image)
+    .option("--agent <name...>", "download these agents instead")
+    .option("--for-pods <tag>", "build a Kubernetes sandbox's image, which holds the agents");
 
   addLoginCommands(add, program);
   const administration = program.command("admin").description("users, tokens, the fleet, the ledger, backups and more");

@@ -55,3 +55,8 @@ export const KubernetesConfig = z.strictObject({
   kubeconfig: Prose.optional(),
 });
 export type KubernetesConfig = z.infer<typeof KubernetesConfig>;
+
+/** Undefined for a runner whose sandboxes are Docker's. */
+export function clusterOf(runner: { sandbox: string; kubernetes?: KubernetesConfig }): KubernetesConfig | undefined {
+  return runner.sandbox === "kubernetes" ? runner.kubernetes : undefined;
+}

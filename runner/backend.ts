@@ -2,6 +2,7 @@ import type { PinnedAgent } from "../proto/agent-lock.js";
 import type { ServerConfig } from "../proto/config.js";
 import type { CustomImage } from "../proto/environment.js";
 import type { Check } from "../proto/health.js";
+import { clusterOf } from "../proto/kubernetes-config.js";
 import type { SandboxLimits } from "../proto/sandbox-limits.js";
 import type { Bytes } from "../proto/streams.js";
 import type { Cached, ImageCache } from "./environments/cache.js";
@@ -54,7 +55,11 @@ export interface Backend {
   workerImage(progress: Progress): Promise<string>;
   customImage(image: CustomImage, worker: Cached, use: Use): Promise<Cached>;
   /** `volume` is what a sandbox must be given, if its image does not hold the agent. */
-  agent(name: PinnedAgent, workerImage: string, progress: Progress): Promise<{ version: string; volume?: Volume }>;
+  agent(
+    name: PinnedAgent,
+    images: { worker: string; sandbox: string },
+    progress: Progress,
+  ): Promise<{ version: string; volume?: Volume }>;
   start(request: SandboxRequest): Promise<Sandbox>;
   /** Calls `start` with `image`, or with one made from it that holds most of the workspace already. */
   open(
@@ -66,6 +71,14 @@ export interface Backend {
 }
 
 /** `folder` is the runner's own, and `instance` marks what it starts. Nothing is contacted yet. */
-export function openBackend(settings: ServerConfig["runner"], folder: string, instance: string): Promise<Backend> {
-  return Promise.resolve(new DockerBackend(settings, folder, instance));
+export async function openBackend(
+  settings: ServerConfig["runner"],
+  folder: string,
+  instance: string,
+): Promise<Backend> {
+  const cluster = clusterOf(settings);
+  if (!cluster) return new DockerBackend(settings, folder, instance);
+  // Its client library takes most of a second to load.
+  const { KubernetesBackend } = await import("./sandbox/kubernetes/kubernetes-backend.js");
+  return new KubernetesBackend(cluster, settings.cache_mb, folder, instance);
 }

@@ -35,7 +35,8 @@ export async function invoke(host: Host, lease: Lease): Promise<InvocationResult
       result.image = image;
       if (manifest.kind === "verifier") return new Verifier(host, { manifest, lease }, environments).run(image);
       const { agent: name } = manifest.route;
-      const agent = name === "command" ? undefined : await host.backend.agent(name, workerImage, note);
+      const agent =
+        name === "command" ? undefined : await host.backend.agent(name, { worker: workerImage, sandbox: image }, note);
       result.agent_version = agent?.version ?? null;
       return runWorker(host, { manifest, lease }, image, agent?.volume);
     };

@@ -74,6 +74,7 @@ export async function refreshIndex(sandbox: Sandbox): Promise<void> {
 export async function settle(sandbox: Sandbox, inputs: string, locks: string[]): Promise<Buffer> {
   const chunks: Buffer[] = [];
   const { exitCode, stderr } = await script(sandbox, ["settle", inputs, ...locks], {
+    alone: true,
     onStdout: (chunk) => void chunks.push(chunk),
   });
   if (exitCode !== 0) throw new Stop("setup_failed", `What set-up installed could not be saved: ${stderr}`);
@@ -89,6 +90,7 @@ export async function capture(sandbox: Sandbox, manifest: Manifest, file: string
   let size = 0;
   try {
     const { exitCode, stderr } = await script(sandbox, ["capture", snapshot, tree], {
+      alone: true,
       stop: full,
       async onStdout(chunk) {
         await write(chunk);
@@ -107,7 +109,7 @@ export async function capture(sandbox: Sandbox, manifest: Manifest, file: string
   }
 }
 
-interface ScriptOptions extends Partial<Pick<Exec, "as" | "stdin" | "env">> {
+interface ScriptOptions extends Partial<Pick<Exec, "as" | "alone" | "stdin" | "env">> {
   onStdout?: (chunk: Buffer) => void | Promise<void>;
   stop?: AbortController;
   /** How long it may wait for its input, on top of the time limit. */
@@ -119,7 +121,7 @@ export async function script(
   args: string[],
   options: ScriptOptions = {},
 ): Promise<{ exitCode: number; stdout: string; stderr: string }> {
-  const { as = "worker", stdin, env, onStdout, stop = new AbortController(), waitsMs = 0 } = options;
+  const { as = "worker", alone, stdin, env, onStdout, stop = new AbortController(), waitsMs = 0 } = options;
   const timer = setTimeout(() => {
     stop.abort(new Stop("sandbox_unavailable", `The sandbox's ${String(args[0])} step did not end.`));
   }, TIME_LIMIT_MS + waitsMs);
@@ -128,6 +130,7 @@ export async function script(
     const exitCode = await sandbox.exec({
       argv: [...SCRIPT, ...args],
       as,
+      alone,
       env,
       stdin,
       signal: stop.signal,

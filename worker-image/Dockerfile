@@ -3,7 +3,7 @@ ARG BASE=node:22-bookworm
 FROM ${BASE}
 USER root
 
-COPY shim.mjs workspace.sh install.sh gather-tools.sh /opt/countersign/
+COPY shim.mjs workspace.sh pod.sh install.sh gather-tools.sh /opt/countersign/
 RUN sh /opt/countersign/install.sh
 
 ENV LANG=C.UTF-8 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:${PATH}

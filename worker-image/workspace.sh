@@ -51,6 +51,11 @@ state=/var/countersign
 export GIT_DIR=/opt/countersign/git GIT_WORK_TREE=/workspace GIT_OBJECT_DIRECTORY=$state/objects GIT_INDEX_FILE=$state/index
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_ATTR_NOSYSTEM=1 XDG_CONFIG_HOME=/nonexistent LC_ALL=C
 
+# Ends this user's other processes. In a pod one of them waits for this script, and has done it already.
+sweep() {
+  [ -n "${COUNTERSIGN_SWEPT:-}" ] || kill -9 -1 2>/dev/null || true
+}
+
 # The date counts too: git trusts an index that is newer than a file.
 fingerprint() {
   { date -r "$1" +%s; cat "$1"; } | sha256sum
@@ -97,7 +102,7 @@ case $action in
   # settle TREE [LOCK]...: ends set-up's processes, and prints the LOCK files as a capture. Then it puts back the input
   # files, which are TREE, and removes what only set-up needed.
   settle)
-    kill -9 -1 2>/dev/null || true
+    sweep
     cd /workspace
     tree=$1
     shift
@@ -126,7 +131,7 @@ case $action in
   # capture SNAPSHOT TREE: ends the worker's processes, and prints how the workspace, which began as TREE, differs
   # from SNAPSHOT.
   capture)
-    kill -9 -1 2>/dev/null || true
+    sweep
     chmod u+rwx /workspace $state
     cd /workspace
     rm -f "$GIT_INDEX_FILE.lock"

@@ -3,10 +3,12 @@ import { PinnedAgent } from "../../proto/agent-lock.js";
 import { NatsBus } from "../../proto/bus/nats.js";
 import { KeyRefused } from "../../proto/bus/nats-connection.js";
 import { checkEndpoint, Client, type Endpoint } from "../../proto/client.js";
+import { clusterOf } from "../../proto/kubernetes-config.js";
 import { acquireLock } from "../../proto/lock.js";
 import { Failure } from "../../proto/status.js";
 import { openTelemetry } from "../../proto/telemetry/telemetry.js";
 import { AgentVolumes } from "../../runner/environments/agent-volumes.js";
+import { ensurePodImage } from "../../runner/environments/pod-image.js";
 import { WorkerImage } from "../../runner/environments/worker-image.js";
 import { runRunner } from "../../runner/runner.js";
 import { loadConfig } from "../config.js";
@@ -17,7 +19,7 @@ import { ok, print, tell, type Options, type Report } from "../output.js";
 import { drainOnSignals, exitSoon } from "../shutdown.js";
 
 /** Builds the worker image, and downloads the agents that are named, or else those that the routes use. */
-export async function image(options: Options & { agent?: string[] }): Promise<Report> {
+export async function image(options: Options & { agent?: string[]; forPods?: string }): Promise<Report> {
   const { config } = await loadConfig(options.config);
   const unknown = options.agent?.find((name) => !PinnedAgent.safeParse(name).success);
   if (unknown !== undefined) {
@@ -27,12 +29,17 @@ export async function image(options: Options & { agent?: string[] }): Promise<Re
   const docker = new Docker();
   const worker = new WorkerImage(docker, config.runner.base_image);
   const id = await worker.ensure(tell);
+  const needed = PinnedAgent.options.filter((agent) => wanted.includes(agent));
   const volumes = new AgentVolumes(docker);
   const agents = await Promise.all(
-    PinnedAgent.options
-      .filter((agent) => wanted.includes(agent))
-      .map(async (agent) => ({ agent, version: (await volumes.ensure(agent, id, tell)).version })),
+    needed.map(async (agent) => ({ agent, version: (await volumes.ensure(agent, id, tell)).version })),
   );
+  if (options.forPods !== undefined) {
+    const tag = options.forPods;
+    const built = await ensurePodImage(docker, { worker: id, tag, agents: needed }, tell);
+    const held = agents.map(({ agent, version }) => `\nIt holds ${agent} ${version}.`).join("");
+    return ok(`The image for pods is ${tag}.${held}\nNext: docker push ${tag}`, { tag, id: built, agents });
+  }
   const ready = agents.map(({ agent, version }) => `\n${agent} ${version} is installed.`).join("");
   return ok(`The worker image is ${worker.tag}.${ready}`, { tag: worker.tag, id, agents });
 }
@@ -58,7 +65,9 @@ export async function runner(options: Options & { slots?: number }): Promise<und
   }
   await using telemetry = await openTelemetry("runner");
   // A runner that cannot start a sandbox must not claim work that another could do. Each task names its own agent.
-  await image({ ...options, agent: [] });
+  const cluster = clusterOf(settings);
+  if (cluster) await new (await import("../../runner/sandbox/kubernetes/api.js")).Api(cluster).checkPermissions();
+  else await image({ ...options, agent: [] });
 
   const bus = await NatsBus.connect(natsUrl, runnerTerms(endpoint)).catch((error: unknown) => explain(error, endpoint));
   const { draining, stop } = drainOnSignals();

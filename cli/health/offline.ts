@@ -3,6 +3,7 @@ import { checkBus, checkRoutes, ofAgentsInUse } from "../../control-plane/health
 import { NatsBus } from "../../proto/bus/nats.js";
 import type { NatsTerms } from "../../proto/bus/nats-connection.js";
 import { Topic, type Check } from "../../proto/health.js";
+import { clusterOf } from "../../proto/kubernetes-config.js";
 import { messageOf } from "../../proto/status.js";
 import { checkEngine } from "../../runner/health.js";
 import type { LoadedConfig } from "../config.js";
@@ -31,6 +32,8 @@ export async function checkOffline(loaded: LoadedConfig | undefined, remote: boo
 }
 
 async function checkOwnEngine(loaded: LoadedConfig | undefined): Promise<Check[]> {
+  const cluster = loaded && clusterOf(loaded.config.runner);
+  if (cluster) return (await import("../../runner/sandbox/kubernetes/health.js")).checkCluster(cluster);
   const checks = await checkEngine(loaded?.config.runner.base_image);
   // Which image and which agents are needed depends on the configuration.
   return loaded ? ofAgentsInUse(loaded.config, checks) : checks.filter(({ check }) => check === "engine");

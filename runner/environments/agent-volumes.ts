@@ -1,27 +1,23 @@
 import { randomBytes } from "node:crypto";
-import { createReadStream, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { createReadStream, createWriteStream, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
-import { AgentLock, type PinnedAgent } from "../../proto/agent-lock.js";
-import { canonicalJson, sha256 } from "../../proto/hash.js";
-import { packagePath } from "../../proto/package.js";
+import type { PinnedAgent } from "../../proto/agent-lock.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { folderOf } from "../agents/agent.js";
 import { engineArchitecture, isNotFound } from "../sandbox/engine.js";
 import { answered } from "../sandbox/patience.js";
 import type { Volume } from "../sandbox/sandbox.js";
 import { downloadPackage } from "./agent-download.js";
+import { pinName, readPins } from "./agent-pins.js";
 import type { Progress } from "./worker-image.js";
 
 const LABELS = { agent: "countersign.agent", files: "countersign.agent.files" };
 
 export interface InstalledAgent extends Volume {
   version: string;
-}
-
-function readPins(): AgentLock["agents"] {
-  return AgentLock.parse(JSON.parse(readFileSync(packagePath("worker-image/agents.lock.json"), "utf8"))).agents;
 }
 
 /**
@@ -50,14 +46,21 @@ export class AgentVolumes {
     return { name, path: folderOf(agent), version };
   }
 
+  /** Writes a tar archive of the agent's folder to `file`. */
+  async copyOut(agent: PinnedAgent, image: string, file: string, progress: Progress): Promise<void> {
+    const volume = await this.ensure(agent, image, progress);
+    await this.through(image, volume, async (container) => {
+      await pipeline(await container.getArchive({ path: volume.path }), createWriteStream(file));
+    });
+  }
+
   /** Undefined if the engine lacks it. */
   async installedVersion(agent: PinnedAgent): Promise<string | undefined> {
     return (await this.find(agent)) === undefined ? undefined : this.pins[agent].version;
   }
 
   private pointerTo(agent: PinnedAgent): string {
-    const pin = this.pins[agent];
-    return `countersign-${agent}-${pin.version}-${sha256(canonicalJson(pin)).slice(0, 12)}`;
+    return `countersign-${pinName(agent, this.pins[agent])}`;
   }
 
   private async find(agent: PinnedAgent): Promise<string | undefined> {
@@ -83,7 +86,10 @@ export class AgentVolumes {
       const spec = `${pinned.package}@${pinned.version ?? version}`;
       const tarball = await downloadPackage(spec, pinned.integrity, join(folder, agent));
       await this.docker.createVolume({ Name: name, Labels: { [LABELS.agent]: agent } });
-      await this.unpack(tarball, name, image);
+      const path = "/agent";
+      await this.through(image, { name, path }, (container) =>
+        container.putArchive(createReadStream(tarball), { path }),
+      );
       await this.docker.createVolume({ Name: pointer, Labels: { [LABELS.agent]: agent, [LABELS.files]: name } });
     } catch (error) {
       await this.remove(name);
@@ -98,15 +104,19 @@ export class AgentVolumes {
     return first;
   }
 
-  /** The engine writes to a volume only through a container. */
-  private async unpack(tarball: string, volume: string, image: string): Promise<void> {
+  /** The engine reads and writes a volume only through a container. */
+  private async through(
+    image: string,
+    { name, path }: Volume,
+    use: (container: Docker.Container) => Promise<unknown>,
+  ): Promise<void> {
     const container = await this.docker.createContainer({
       Image: image,
       NetworkDisabled: true,
-      HostConfig: { NetworkMode: "none", Mounts: [{ Type: "volume", Source: volume, Target: "/agent" }] },
+      HostConfig: { NetworkMode: "none", Mounts: [{ Type: "volume", Source: name, Target: path }] },
     });
     try {
-      await container.putArchive(createReadStream(tarball), { path: "/agent" });
+      await use(container);
     } finally {
       await container.remove({ force: true });
     }

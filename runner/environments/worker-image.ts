@@ -16,18 +16,20 @@ const SOURCES = {
   "install.sh": "worker-image/install.sh",
   "gather-tools.sh": "worker-image/gather-tools.sh",
   "workspace.sh": "worker-image/workspace.sh",
+  "pod.sh": "worker-image/pod.sh",
   "shim.mjs": "dist/worker-image/shim.js",
 };
 
 export type Progress = (message: string) => void;
 
+export function readSources(): { name: string; text: string }[] {
+  return Object.entries(SOURCES).map(([name, path]) => ({ name, text: readFileSync(packagePath(path), "utf8") }));
+}
+
 /** The image that every sandbox starts from. Its tag is a hash of what goes into it. */
 export class WorkerImage {
   readonly tag: string;
-  private readonly files = Object.entries(SOURCES).map(([name, path]) => ({
-    name,
-    text: readFileSync(packagePath(path), "utf8"),
-  }));
+  private readonly files = readSources();
   private building?: Promise<void>;
 
   constructor(

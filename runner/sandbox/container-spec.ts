@@ -1,15 +1,13 @@
 import type { ContainerCreateOptions } from "dockerode";
 import type { SandboxLimits } from "../../proto/sandbox-limits.js";
-import { MODEL_PORT, PROXY_PORT, type Role, type Volume } from "./sandbox.js";
+import { portsOf, RUNNER_LABEL, UIDS, type Role, type Volume } from "./sandbox.js";
 
-/** Its value is the runner's instance id, so that a runner reaps only its own containers. */
-export const RUNNER_LABEL = "countersign.runner";
-export const TASK_LABEL = "countersign.task";
 /** Images made from an environment inherit this, which is how its snapshot layers are found. */
 export const ENVIRONMENT_LABEL = "countersign.environment";
 
-/** These match worker-image/install.sh. */
-export const USERS = { shim: "61000:61000", worker: "61001:61001", observer: "61002:61002" };
+export function userOf(name: keyof typeof UIDS): string {
+  return `${String(UIDS[name])}:${String(UIDS[name])}`;
+}
 
 export interface Target {
   tag: string;
@@ -40,8 +38,8 @@ export function containerSpec(
     Image: image,
     Labels: labels,
     Entrypoint: ["/opt/countersign/node", "/opt/countersign/shim.mjs"],
-    Cmd: (role === "setup" ? [MODEL_PORT, PROXY_PORT] : [MODEL_PORT]).map(String),
-    User: USERS.shim,
+    Cmd: portsOf(role),
+    User: userOf("shim"),
     Hostname: "sandbox",
     WorkingDir: "/",
     NetworkDisabled: true,

@@ -15,10 +15,10 @@ import { WorkerImage, type Progress } from "../environments/worker-image.js";
 import { freeDiskMb } from "../free-disk.js";
 import { checkEngine } from "../health.js";
 import type { Use } from "../host.js";
-import { environmentTarget, TASK_LABEL } from "./container-spec.js";
+import { environmentTarget } from "./container-spec.js";
 import { Engine, engineArchitecture } from "./engine.js";
 import { answered } from "./patience.js";
-import type { Sandbox, Volume } from "./sandbox.js";
+import { TASK_LABEL, type Sandbox, type Volume } from "./sandbox.js";
 
 /** Sandboxes are containers, and environments and snapshots are image layers. */
 export class DockerBackend implements Backend {
@@ -100,8 +100,12 @@ export class DockerBackend implements Backend {
     });
   }
 
-  async agent(name: PinnedAgent, image: string, progress: Progress): Promise<{ version: string; volume: Volume }> {
-    const { version, ...volume } = await this.agents.ensure(name, image, progress);
+  async agent(
+    name: PinnedAgent,
+    { worker }: { worker: string },
+    progress: Progress,
+  ): Promise<{ version: string; volume: Volume }> {
+    const { version, ...volume } = await this.agents.ensure(name, worker, progress);
     return { version, volume };
   }
 

@@ -6,7 +6,8 @@ import type Docker from "dockerode";
 import type { SandboxLimits } from "../../proto/sandbox-limits.js";
 import { messageOf } from "../../proto/status.js";
 import { untilAborted } from "../signals.js";
-import { environmentTarget, USERS, type Target } from "./container-spec.js";
+import { environmentTarget, userOf, type Target } from "./container-spec.js";
+import { DiskLimit } from "./disk-limit.js";
 import { demultiplex } from "./frames.js";
 import { answered, PATIENCE } from "./patience.js";
 import { Pipe } from "./pipe.js";
@@ -18,9 +19,7 @@ const KILLED = 137;
 export class DockerSandbox implements Sandbox {
   private readonly ending = new AbortController();
   readonly ended = this.ending.signal;
-  /** Interrupts the execs that are running, and is then replaced. */
-  private overLimit = new AbortController();
-  private execs = 0;
+  private readonly disk: DiskLimit;
   private pipe?: Pipe;
   private removal?: Promise<void>;
 
@@ -29,9 +28,11 @@ export class DockerSandbox implements Sandbox {
     private readonly instance: string,
     private readonly container: Docker.Container,
     readonly image: string,
-    private readonly limits: SandboxLimits,
+    limits: SandboxLimits,
     private readonly onRemoved: () => void,
-  ) {}
+  ) {
+    this.disk = new DiskLimit(limits.disk_mb);
+  }
 
   async start(role: Role): Promise<void> {
     const socket = await answered(this.attach());
@@ -51,14 +52,14 @@ export class DockerSandbox implements Sandbox {
   }
 
   async exec({ argv, as, env = {}, stdin, onOutput, signal }: Exec): Promise<number> {
-    const signals = [this.ended, this.overLimit.signal, ...(signal ? [signal] : [])];
+    const signals = [this.ended, this.disk.signal, ...(signal ? [signal] : [])];
     let socket: Duplex | undefined;
     const run = async (): Promise<number> => {
       const variables = Object.entries({ HOME: `/home/${as}`, USER: as, ...env }).map(
         ([name, value]) => `${name}=${value}`,
       );
       const attach = { AttachStdin: stdin !== undefined, AttachStdout: true, AttachStderr: true };
-      const exec = await this.container.exec({ Cmd: argv, User: USERS[as], Env: variables, ...attach });
+      const exec = await this.container.exec({ Cmd: argv, User: userOf(as), Env: variables, ...attach });
       socket = await exec.start({ hijack: true, stdin: true });
       socket.on("error", () => undefined);
       if (signals.some(({ aborted }) => aborted)) socket.destroy();
@@ -75,7 +76,7 @@ export class DockerSandbox implements Sandbox {
         await sleep(wait, undefined, { signal });
       }
     };
-    this.execs += 1;
+    this.disk.execs += 1;
     try {
       const exitCode = await untilAborted(run(), ...signals);
       // A container that dies takes its processes along, and that is no verdict on them.
@@ -85,7 +86,7 @@ export class DockerSandbox implements Sandbox {
       for (const each of signals) each.throwIfAborted();
       throw error instanceof Stop ? error : new Stop("sandbox_lost", messageOf(error));
     } finally {
-      this.execs -= 1;
+      this.disk.execs -= 1;
       socket?.destroy();
     }
   }
@@ -162,27 +163,13 @@ export class DockerSandbox implements Sandbox {
     if (!(await this.container.inspect()).State.Running) throw new Stop("sandbox_lost", "its container ended");
   }
 
-  /** Most storage drivers cannot cap a disk, so it is measured. At the limit there is still room to capture the work. */
   private async watchDisk(): Promise<void> {
-    const signal = this.ended;
-    const limit = this.limits.disk_mb * 2 ** 20;
-    const stop = new Stop(
-      "limit_exceeded",
-      `The sandbox wrote more than ${String(this.limits.disk_mb)} MB to disk (sandbox.disk_mb).`,
-    );
-    let sizeWhenStopped: number | undefined;
-    while (await sleep(DISK_POLL_MS, true, { signal }).catch(() => false)) {
-      const inspected = this.container.inspect({ size: true } as Docker.ContainerInspectOptions);
-      const { SizeRw: size = 0 } = (await inspected.catch(() => ({}))) as { SizeRw?: number };
-      if (size < limit + (sizeWhenStopped ?? 0) || this.execs === 0) continue;
-      if (sizeWhenStopped === undefined) {
-        sizeWhenStopped = size;
-        this.overLimit.abort(stop);
-        this.overLimit = new AbortController();
-      } else {
-        this.ending.abort(stop);
-        void this.destroy();
-      }
-    }
+    const written = async (): Promise<number> =>
+      ((await this.container.inspect({ size: true } as Docker.ContainerInspectOptions)) as { SizeRw?: number })
+        .SizeRw ?? 0;
+    const stop = await this.disk.watch(written, DISK_POLL_MS, this.ended);
+    if (!stop) return;
+    this.ending.abort(stop);
+    void this.destroy();
   }
 }

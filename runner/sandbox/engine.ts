@@ -3,10 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import type { SandboxLimits } from "../../proto/sandbox-limits.js";
 import { codeOf, Failure, messageOf } from "../../proto/status.js";
-import { containerSpec, RUNNER_LABEL } from "./container-spec.js";
+import { containerSpec } from "./container-spec.js";
 import { DockerSandbox } from "./docker-sandbox.js";
 import { answered, PATIENCE } from "./patience.js";
-import { Stop, type Role, type Volume } from "./sandbox.js";
+import { RUNNER_LABEL, Stop, type Role, type Volume } from "./sandbox.js";
 
 const SHUTDOWN_MS = 15_000;
 

@@ -11,6 +11,18 @@ export const PROXY_PORT = 19_284;
 /** Only set-up has a proxy. */
 export type Role = "sandbox" | "setup";
 
+/** The shim's arguments. */
+export function portsOf(role: Role): string[] {
+  return (role === "setup" ? [MODEL_PORT, PROXY_PORT] : [MODEL_PORT]).map(String);
+}
+
+/** These match worker-image/install.sh. */
+export const UIDS = { shim: 61_000, worker: 61_001, observer: 61_002 };
+
+/** Its value is the runner's instance id, so that a runner knows its own sandboxes. */
+export const RUNNER_LABEL = "countersign.runner";
+export const TASK_LABEL = "countersign.task";
+
 /** One of the engine's volumes, which a sandbox can read at `path` and cannot change. */
 export interface Volume {
   name: string;
@@ -33,6 +45,8 @@ export interface Exec {
   argv: string[];
   /** The worker owns the workspace. The observer can read it, and the worker cannot signal or trace the observer. */
   as: "worker" | "observer";
+  /** The command begins by killing every other process of its user. */
+  alone?: boolean;
   env?: Record<string, string>;
   stdin?: Bytes;
   /** No more is read until a returned promise settles. */

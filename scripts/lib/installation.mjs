@@ -36,6 +36,9 @@ export function commitAll(root) {
 }
 
 export class Installation {
+  /** Put before each command, such as to run it in another network namespace. */
+  prefix = [];
+
   constructor({ config, env = {} } = {}) {
     this.folder = realpathSync(mkdtempSync(join(tmpdir(), "countersign-try-")));
     this.home = join(this.folder, ".countersign");
@@ -66,7 +69,8 @@ export class Installation {
   }
 
   spawn(args, { cwd = this.folder, env, stdio = ["ignore", "pipe", "pipe"], node = [] } = {}) {
-    return spawn(process.execPath, [...node, CLI, ...args], { cwd, env: { ...this.env, ...env }, stdio });
+    const [program, ...rest] = [...this.prefix, process.execPath, ...node, CLI, ...args];
+    return spawn(program, rest, { cwd, env: { ...this.env, ...env }, stdio });
   }
 
   async cli(args, options) {

@@ -1,4 +1,4 @@
-// A real single-node Kubernetes, private to one test file. It needs root.
+// A real single-node Kubernetes, private to one run of tests. It needs root.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -10,6 +10,8 @@ import Docker from "dockerode";
 
 const SCRIPT = join(import.meta.dirname, "cluster.sh");
 export const NODE_ADDRESS = "10.200.0.1";
+/** It holds no agent. */
+export const SANDBOX_IMAGE = "localhost/countersign-test-pods:1";
 
 async function output([program, ...args]: string[], input: string | NodeJS.ReadableStream = "") {
   const child = spawn(program, args, { env: { PATH: process.env.PATH, K8S_PATH: process.env.K8S_PATH } });
@@ -75,8 +77,12 @@ export class Cluster {
     this.exposed.push(server);
   }
 
+  unexpose() {
+    for (const server of this.exposed.splice(0)) server.close();
+  }
+
   async stop() {
-    for (const server of this.exposed) server.close();
+    this.unexpose();
     await output([SCRIPT, "down", this.folder]);
     rmSync(this.folder, { recursive: true, force: true });
   }

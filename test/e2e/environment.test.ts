@@ -2,7 +2,8 @@ import { chmodSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { commitAll, writeFiles } from "../../scripts/lib/installation.mjs";
-import { Embedded, script } from "../support/deployments.js";
+import { startEither } from "../support/conformance.js";
+import { script } from "../support/deployments.js";
 import { read } from "../support/files.js";
 import { startRegistry } from "../support/registry.js";
 
@@ -24,7 +25,7 @@ beforeAll(async () => {
   await registry.publish("new", "2.0.0", marks("new"));
   await registry.publish("shared", "1.0.0");
   const setup = { registries: { npm: { url: registry.url, token_env: "NPM_TOKEN" } } };
-  cs = await Embedded.start({ config: { setup }, env: { NPM_TOKEN: TOKEN } });
+  cs = await startEither({ config: { setup }, env: { NPM_TOKEN: TOKEN } });
 });
 afterAll(async () => {
   await cs.remove();

@@ -2,7 +2,8 @@ import Docker from "dockerode";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
 import { startProvider } from "../../scripts/lib/scripted-provider.mjs";
-import { Embedded, HOLD, script, SCRIPT_ROUTE } from "../support/deployments.js";
+import { ON_DOCKER, startEither } from "../support/conformance.js";
+import { HOLD, script, SCRIPT_ROUTE } from "../support/deployments.js";
 import { filesOf, read } from "../support/files.js";
 
 const KEY = "dummy-key-that-must-stay-outside";
@@ -12,7 +13,7 @@ const docker = new Docker();
 let cs, provider;
 beforeAll(async () => {
   provider = await startProvider(() => ({ text: "Hello." }));
-  cs = await Embedded.start({
+  cs = await startEither({
     env: { TEST_KEY: KEY },
     config: {
       providers: { scripted: { protocol: "anthropic", base_url: provider.url, key_env: "TEST_KEY" } },
@@ -47,21 +48,6 @@ async function probe(source, { repo = cs.repository(FILES), flags = [] } = {}) {
 
 async function expectInBoth(source, expected) {
   expect(await probe(source)).toMatchObject({ worker: expected, verifier: expected });
-}
-
-async function runningContainer(id) {
-  await cs.logged(id, "started");
-  const containers = await Promise.all(
-    (await cs.runner.containers()).map(({ Id }) =>
-      docker
-        .getContainer(Id)
-        .inspect()
-        .catch(() => undefined),
-    ),
-  );
-  return containers.find(
-    (container) => container?.Config.Labels["countersign.task"] === id && container.ExecIDs?.length,
-  );
 }
 
 describe("a sandbox", () => {
@@ -102,21 +88,24 @@ describe("a sandbox", () => {
     expect([worker, verifier]).toEqual(["/tmp/decoy", "/tmp/decoy"]);
   });
 
-  test("has no mount, secret or privilege in the engine's record of it, and has its limits", async () => {
-    const { id } = await cs.run(cs.repository(FILES), "echo started; sleep 600", "--worker", "modelled", "--detach");
-    const container = await runningContainer(id);
-    await cs.json(["cancel", id]);
-    expect(container.Mounts).toEqual([]);
-    expect(container.HostConfig).toMatchObject({
-      Privileged: false,
-      Init: true,
-      NetworkMode: "none",
-      Memory: 256 << 20,
-      PidsLimit: 128,
-      CpuQuota: 200_000,
-    });
-    expect(JSON.stringify(container)).not.toMatch(new RegExp(`${KEY}|cst_`));
-  });
+  test.runIf(ON_DOCKER)(
+    "has no mount, secret or privilege in the engine's record of it, and has its limits",
+    async () => {
+      const { id } = await cs.run(cs.repository(FILES), "echo started; sleep 600", "--worker", "modelled", "--detach");
+      const container = await cs.workerSandbox(id);
+      await cs.json(["cancel", id]);
+      expect(container.Mounts).toEqual([]);
+      expect(container.HostConfig).toMatchObject({
+        Privileged: false,
+        Init: true,
+        NetworkMode: "none",
+        Memory: 256 << 20,
+        PidsLimit: 128,
+        CpuQuota: 200_000,
+      });
+      expect(JSON.stringify(container)).not.toMatch(new RegExp(`${KEY}|cst_`));
+    },
+  );
 
   test("keeps the pipe out of the agent's reach", async () => {
     const source = `for pid in 1 $(pgrep -u shim node); do
@@ -312,7 +301,7 @@ describe("limits", () => {
 
   test("a worker cannot pass its limits on processes, disk, or the size of a delta @slow", async () => {
     const [processes, disk, delta] = await Promise.all([
-      cs.run(cs.repository(FILES), "touch kept; for n in $(seq 200); do sleep 60 >/dev/null 2>&1 & done"),
+      cs.run(cs.repository(FILES), "touch kept; for n in $(seq 600); do sleep 60 >/dev/null 2>&1 & done"),
       cs.run(
         cs.repository(FILES),
         "touch kept; for n in 1 2 3; do head -c 30000000 /dev/zero > /tmp/$n; done; sleep 600",
@@ -343,7 +332,7 @@ test("a revision whose only model call failed does not pass off the old change a
 describe("reaping", () => {
   test("a sandbox that is removed from outside is replaced, at no cost in attempts @slow", async () => {
     const { id } = await cs.run(cs.repository(FILES), `${HOLD}; echo b > b.txt`, "--detach");
-    await docker.getContainer((await runningContainer(id)).Id).kill();
+    await cs.killWorkerSandbox(id);
     expect(await cs.release(cs.json(["wait", id]))).toMatchObject({ waiting_for: "approval", attempt: 1 });
     expect((await cs.json(["show", id])).invocations.map(({ state }) => state)).toEqual([
       "revoked",
@@ -352,7 +341,7 @@ describe("reaping", () => {
     ]);
   });
 
-  test("a restarted runner removes its own leftovers, and leaves another installation's", async () => {
+  test.runIf(ON_DOCKER)("a restarted runner removes its own leftovers, and leaves another installation's", async () => {
     const { id: Image } = await cs.json(["image"]);
     const [name, value] = cs.runner.runnerLabel().split("=");
     await docker.createContainer({ Image, Labels: { [name]: value } });

@@ -91,18 +91,39 @@ abstract class Deployment {
     let settled = false;
     const result = done.finally(() => (settled = true));
     while (!settled) {
-      for (const { Id } of await this.runner.containers()) {
-        const exec = new Docker().getContainer(Id).exec({ Cmd: ["touch", "/tmp/go"] });
-        await exec
-          .then((created) => created.start({ Detach: true }))
-          .then(
-            (stream) => stream.resume(),
-            () => {},
-          );
-      }
+      await this.inEverySandbox(["touch", "/tmp/go"]);
       await sleep(300);
     }
     return result;
+  }
+
+  /** One may come or go meanwhile, so failures are ignored. */
+  async inEverySandbox(Cmd) {
+    for (const { Id } of await this.runner.containers()) {
+      const exec = new Docker().getContainer(Id).exec({ Cmd });
+      await exec
+        .then((created) => created.start({ Detach: true }))
+        .then(
+          (stream) => stream.resume(),
+          () => {},
+        );
+    }
+  }
+
+  /** The engine's record of the sandbox in which the task's worker has printed `started`. */
+  async workerSandbox(id) {
+    await this.logged(id, "started");
+    const inspect = ({ Id }) =>
+      new Docker()
+        .getContainer(Id)
+        .inspect()
+        .catch(() => undefined);
+    const containers = await Promise.all((await this.runner.containers()).map(inspect));
+    return containers.find((each) => each?.Config.Labels["countersign.task"] === id && each.ExecIDs?.length);
+  }
+
+  async killWorkerSandbox(id) {
+    await new Docker().getContainer((await this.workerSandbox(id)).Id).kill();
   }
 
   async noContainerLeft() {
@@ -171,7 +192,7 @@ export class Team extends Deployment {
   runnerProcess;
 
   static async start({ config = {}, env = {}, runner = true } = {}) {
-    const team = new Team();
+    const team = new this();
     [team.postgres, team.nats, team.port] = await Promise.all([startPostgres(), startNats(), freePort()]);
     const bus = { COUNTERSIGN_NATS_URL: team.nats.url };
     const url = { COUNTERSIGN_URL: `http://127.0.0.1:${team.port}` };
