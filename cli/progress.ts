@@ -20,7 +20,6 @@ export class Progress {
   private activity = "";
   private heading = "";
   private tableLines = 0;
-  private queuedNotice?: NodeJS.Timeout;
 
   update(task: TaskView): void {
     const before = this.task ?? task;
@@ -35,12 +34,11 @@ export class Progress {
       const known = before.children.some(({ id, outcome }) => id === child.id && outcome === child.outcome);
       if (child.id && !known) this.line(visible(`  ${child.name}: ${stateOfChild(child, task.strategy)}`));
     }
-    clearTimeout(this.queuedNotice);
-    // Every task is queued for a moment, which is worth a line only when it lasts.
-    if (task.state === "queued") this.queuedNotice = setTimeout(this.line.bind(this), 3000, visible(task.message));
-    if (task.state !== "running" || task.message === this.heading) return;
+    // Every task is queued for a moment, which is worth a line only when it has a reason.
+    const notable = task.state === "running" || task.delayed || task.queue_reason !== null;
+    if (!notable || task.message === this.heading) return;
     [this.heading, this.activity] = [task.message, ""];
-    this.line(paint("bold", task.message, process.stderr));
+    this.line(paint(task.state === "running" ? "bold" : "yellow", task.message, process.stderr));
   }
 
   log(entries: LogEntry[]): void {
@@ -59,7 +57,6 @@ export class Progress {
 
   stop(): void {
     clearInterval(this.timer);
-    clearTimeout(this.queuedNotice);
     this.task = undefined;
     process.stderr.write(this.erase());
   }

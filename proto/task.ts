@@ -210,6 +210,8 @@ export const TaskView = z
     warnings: z.array(z.string()).default([]),
     /** It waits for a provider, for room in a budget or to be tried again, as `message` says. */
     delayed: z.boolean().default(false),
+    /** Why no runner has taken it, once that has lasted a second. `message` has it too. */
+    queue_reason: z.string().nullable().default(null),
     priority: Priority.default("normal"),
     runs_on: z.array(z.string()).default([]),
     routing: RoutingView.nullable().default(null),

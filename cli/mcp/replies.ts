@@ -29,7 +29,7 @@ export function headline(task: TaskView): string {
       : standing(task);
   const work = [answers && kind, `by ${worker.route}`, attempt > 1 && `on attempt ${String(attempt)}`].filter(Boolean);
   const parts = [work.join(" "), reviewer && `reviewer ${reviewer.route}`, cost(task)].filter(Boolean);
-  const delay = task.delayed ? ` ${visible(clip(oneLine(task.message), MOST.line))}` : "";
+  const delay = task.delayed || task.queue_reason ? ` ${visible(clip(oneLine(task.message), MOST.line))}` : "";
   return `Task ${id}: ${state}; ${parts.join(", ")}.${delay}`;
 }
 

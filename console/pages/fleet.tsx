@@ -21,6 +21,8 @@ const TONES: Partial<Record<string, Tone>> = {
   ok: "good",
   draining: "warn",
   paused: "warn",
+  low_disk: "bad",
+  no_engine: "bad",
   offline: "bad",
   failing: "bad",
   no_key: "bad",
@@ -41,6 +43,8 @@ const RUNNERS: Column<RunnerView>[] = [
       </span>
     ),
   ],
+  ["Memory", ({ memory_mb }) => (memory_mb === null ? "–" : `${(memory_mb / 1024).toFixed(1)} GB`), "number"],
+  ["Labels", ({ platform, labels }) => [platform ?? [], labels].flat().join(", ") || "–"],
   ["Host", ({ host }) => host ?? "–"],
   ["Release", ({ release }) => release ?? "–"],
   ["Last seen", ({ last_seen_at }) => (last_seen_at ? <Ago time={last_seen_at} /> : "never"), "number"],
@@ -62,7 +66,11 @@ const JOBS: Column<Job & { runner?: string }>[] = [
     ({ runner }) =>
       runner ? <Badge label={`On ${runner}`} tone="busy" /> : <Badge label="Queued" tone="plain" icon="clock" />,
   ],
-  ["Job", ({ kind, route }) => [kind, route].filter(Boolean).join(", ")],
+  [
+    "Job",
+    ({ kind, route, priority }) =>
+      [kind, route, priority !== "normal" && `${priority} priority`].filter(Boolean).join(", "),
+  ],
   ["Repository", ({ repository }) => repository],
   ["Started by", ({ user }) => user],
   ["For", ({ since }) => <Elapsed since={since} />, "number"],

@@ -32,7 +32,7 @@ export function Status({ task, decide }: Deciding): VNode {
 
 function Standing({ task }: { task: TaskDetail }): VNode | null {
   const { status, waiting_for, push, id } = task;
-  if (status !== "ok" || task.delayed) {
+  if (status !== "ok" || task.delayed || task.queue_reason) {
     const { label, tone } = standingOf(task);
     return (
       <Notice tone={tone} title={label}>

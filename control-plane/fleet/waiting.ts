@@ -25,7 +25,7 @@ export function obstacleTo(task: Task, processes: Process[]): string | null {
   return "Runners went down while they held it, so it waits for one that holds no other such task.";
 }
 
-/** A message for each of these that has been waiting for a runner. It is true now, so it is never stored. */
+/** A reason for each of these that has been waiting for a runner. It is true now, so it is never stored. */
 export async function explainWaits(db: Db, tasks: { task: Task; updatedAt: Date }[]): Promise<Map<string, string>> {
   const waiting = tasks.filter(
     ({ task, updatedAt }) => stateOf(task) === "queued" && Date.now() - updatedAt.getTime() > NOTICED_MS,
@@ -34,7 +34,7 @@ export async function explainWaits(db: Db, tasks: { task: Task; updatedAt: Date 
   return new Map(
     waiting.map(({ task }) => {
       const order = task.placement?.priority === "low" ? "low priority goes last" : "users take turns";
-      return [task.id, `${task.message} ${obstacleTo(task, processes) ?? `Every slot for it is busy, and ${order}.`}`];
+      return [task.id, obstacleTo(task, processes) ?? `Every slot for it is busy, and ${order}.`];
     }),
   );
 }

@@ -45,10 +45,13 @@ export async function toViews(db: Db, rows: Row[]): Promise<TaskView[]> {
   }));
 }
 
+type Waiting = "message" | "delayed" | "queue_reason";
+
 /** A delay that has run out is stored until the next claim. */
-function whyItWaits({ delay, message }: Task, forRunner = message): Pick<TaskView, "message" | "delayed"> {
+function whyItWaits({ delay, message }: Task, queue_reason: string | null = null): Pick<TaskView, Waiting> {
   const over = delay?.back_off && Date.parse(String(delay.until)) < Date.now();
-  return delay && !over ? { message: delay.reason, delayed: true } : { message: forRunner, delayed: false };
+  if (delay && !over) return { message: delay.reason, delayed: true, queue_reason: null };
+  return { message: queue_reason ? `${message} ${queue_reason}` : message, delayed: false, queue_reason };
 }
 
 export async function detailTask(db: Db, prefix: string, caller?: Principal): Promise<TaskDetail> {
@@ -103,7 +106,7 @@ function viewResult(result: InvocationResult): InvocationResult {
 function toView(
   task: Task,
   spend: Spend = { microUsd: 0, estimated: false },
-): Omit<TaskView, "message" | "delayed" | "children" | "updated_at"> {
+): Omit<TaskView, Waiting | "children" | "updated_at"> {
   const { spec, route, delta, verification } = task;
   return {
     version: 1,

@@ -162,6 +162,11 @@ describe("submissions", () => {
     const [first, again] = [await cs.run(repo, "true", ...flags), await cs.run(repo, "true", ...flags)];
     open.push(first.id);
     expect(again).toMatchObject({ code: 0, id: first.id, priority: "high", runs_on: ["gpu"] });
+
+    const follower = cs.caller.spawn(["wait", first.id]);
+    await printed(follower, /Waiting for a runner\. No runner with gpu is online\./);
+    await end(follower);
+    expect(await show(first.id)).toMatchObject({ queue_reason: "No runner with gpu is online." });
   });
 });
 
