@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import Docker from "dockerode";
 import { commitAll, git, Installation } from "../../scripts/lib/installation.mjs";
+import { bareContainer } from "./bare-container.mjs";
 import { memoryMb } from "./memory.mjs";
 
 const { values } = parseArgs({
@@ -31,19 +32,6 @@ async function timed(work) {
   const started = performance.now();
   const result = await work();
   return [performance.now() - started, result];
-}
-
-/** The quickest that a container can be: no network to set up, and a program that exits at once. */
-async function bareContainer(image) {
-  const container = await docker.createContainer({
-    Image: image,
-    Entrypoint: ["true"],
-    NetworkDisabled: true,
-    HostConfig: { NetworkMode: "none" },
-  });
-  await container.start();
-  await container.wait();
-  await container.remove();
 }
 
 function sampleFiles(count) {
@@ -212,3 +200,4 @@ await (await import("./mcp.mjs")).measureMcp();
 await (await import("./batch.mjs")).measureBatch();
 if (!(await (await import("./scale.mjs")).measureScale())) process.exitCode = 1;
 await (await import("./console.mjs")).measureConsole();
+if (!(await (await import("./fleet.mjs")).measureFleet())) process.exitCode = 1;

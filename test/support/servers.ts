@@ -51,6 +51,7 @@ export async function startPostgres() {
   await printed(child, /ready to accept connections/);
   return {
     url: `postgresql://postgres@localhost/postgres?host=${folder}`,
+    pid: child.pid,
     async stop() {
       await end(child, "SIGINT");
       rmSync(folder, { recursive: true, force: true });
