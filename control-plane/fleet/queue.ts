@@ -56,7 +56,8 @@ export async function cancelQueued(services: Services, tasks: string[], by: Acto
     outcome[task ? "cancelled" : "spared"].push(id);
   }
   const data = { tasks: outcome.cancelled.length, by };
-  if (data.tasks > 0)
-    {await services.db.$transaction((tx) => appendToLedger(tx, null, [{ type: "queue_cancelled", data }]));}
+  if (data.tasks > 0) {
+    await services.db.$transaction((tx) => appendToLedger(tx, null, [{ type: "queue_cancelled", data }]));
+  }
   return outcome;
 }

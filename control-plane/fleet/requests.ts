@@ -38,8 +38,9 @@ export function answerRunners(services: Services): RequestHandler {
       return { version: 1, type: "refused", message: await explainRefusal(services.db, token) };
     } catch (error) {
       if (error instanceof StaleLease) return { version: 1, type: "stale" };
-      if (!services.stopping.aborted)
-        {services.log.error({ err: error }, `a runner's ${envelope?.request.type ?? "message"} failed`);}
+      if (!services.stopping.aborted) {
+        services.log.error({ err: error }, `a runner's ${envelope?.request.type ?? "message"} failed`);
+      }
       return { version: 1, type: "retry" };
     }
   };

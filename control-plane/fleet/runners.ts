@@ -134,6 +134,7 @@ export async function revokeRunner(services: Services, name: string, by: Actor):
       await markStopped(tx, id);
     },
   );
-  for (const { instance } of await db.runnerProcess.findMany({ where: { runnerId: id } }))
-    {bus.signal("revoked", instance);}
+  for (const { instance } of await db.runnerProcess.findMany({ where: { runnerId: id } })) {
+    bus.signal("revoked", instance);
+  }
 }
