@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { FileSummary } from "../proto/delta.js";
 import { sha256 } from "../proto/hash.js";
@@ -7,6 +7,8 @@ import { ByteReader, type Bytes } from "../proto/streams.js";
 import { Git } from "./git.js";
 import { mergeTrees, type Merge } from "./merge.js";
 import { ObjectReader, PACK_HEADER_BYTES, packedObjects } from "./objects.js";
+import { Resident } from "./resident.js";
+import { smallPack } from "./small-pack.js";
 
 /** Git slows down with thousands of packs, so a small one is stored as loose objects. */
 const LOOSE_OBJECT_LIMIT = 100;
@@ -52,11 +54,13 @@ export class BareRepository {
   }
 
   objects(): ObjectReader {
-    return new ObjectReader(this.git);
+    return new ObjectReader(this.git, this.store());
   }
 
-  pack(wanted: string[], held: string[]): AsyncGenerator<Buffer> {
-    return this.git.pack(wanted, held);
+  async *pack(wanted: string[], held: string[]): AsyncGenerator<Buffer> {
+    const objects = this.objects();
+    const small = await smallPack(objects, wanted, held).finally(objects[Symbol.dispose].bind(objects));
+    yield* small ? [small] : this.git.pack(wanted, held);
   }
 
   /** A pack of only what it takes to compare each pair of trees. */
@@ -101,13 +105,24 @@ export class BareRepository {
 
   async lineCounts(from: string, to: string): Promise<Map<string, Pick<FileSummary, "added" | "removed">>> {
     const lines = (text?: string): number | null => (text === "-" ? null : Number(text));
-    const records = await this.git.records(["diff-tree", "-r", "-z", "--numstat", from, to]);
-    return new Map(
-      records.map((record) => {
-        const [added, removed, ...path] = record.split("\t");
-        return [fromRaw(path.join("\t")), { added: lines(added), removed: lines(removed) }];
-      }),
-    );
+    const counts = new Map<string, Pick<FileSummary, "added" | "removed">>();
+    const diff = Resident.borrow(this.git, ["diff-tree", "--stdin", "-r", "-z", "--numstat"], this.store());
+    try {
+      // Git repeats the pair, and after its records it repeats the empty line.
+      diff.ask(`${from} ${to}\n`);
+      const pair = (await diff.output.until(0x0a, 200)).toString();
+      if (pair !== `${from} ${to}`) throw new Error(`git could not compare ${from} with ${to}`);
+      for (let first; (first = (await diff.output.read(1)).toString()) !== "\n";) {
+        const [added, removed, ...path] = (first + (await diff.output.until(0, Infinity)).toString("latin1")).split(
+          "\t",
+        );
+        counts.set(fromRaw(path.join("\t")), { added: lines(added), removed: lines(removed) });
+      }
+      diff.answered();
+      return counts;
+    } finally {
+      diff.release();
+    }
   }
 
   /** The tree's own attributes are not read, so `export-ignore` drops nothing. */
@@ -117,6 +132,11 @@ export class BareRepository {
 
   listing(tree: string): AsyncGenerator<Buffer> {
     return this.git.stream(["ls-tree", "-r", "-z", tree]);
+  }
+
+  /** A folder that was removed and made again is another store: git may still be in the old one. */
+  private store(): string {
+    return `${this.folder} ${String(statSync(this.folder, { throwIfNoEntry: false })?.ino)}`;
   }
 }
 

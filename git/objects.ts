@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
-import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { promisify } from "node:util";
 import { deflate } from "node:zlib";
 import type { RawPath } from "../proto/path.js";
-import { ByteReader, readAtMost } from "../proto/streams.js";
+import { readAtMost } from "../proto/streams.js";
 import type { Git } from "./git.js";
+import { Resident } from "./resident.js";
 
 export const TREE_MODE = "40000";
 export const GITLINK = "160000";
@@ -82,23 +82,21 @@ export function packedObjects(pack: Buffer): number {
 
 /** Reads many objects through one git process. Calls must not overlap. */
 export class ObjectReader implements Disposable {
-  private readonly child: ChildProcessWithoutNullStreams;
-  private readonly output: ByteReader;
+  private resident: Resident | undefined;
 
-  constructor(git: Git) {
-    this.child = git.spawn(["cat-file", "--batch"]);
-    // A git that died shows as its output ending early.
-    this.child.on("error", () => undefined).stdin.on("error", () => undefined);
-    this.child.stderr.resume();
-    this.output = new ByteReader(this.child.stdout);
+  constructor(git: Git, store?: string) {
+    this.resident = Resident.borrow(git, ["cat-file", "--batch"], store);
   }
 
   async *chunks(oid: string): AsyncGenerator<Buffer> {
-    this.child.stdin.write(`${oid}\n`);
-    const size = (await this.output.until(0x0a, 200)).toString().split(" ")[2];
+    const { resident } = this;
+    if (!resident) throw new Error("the object reader is closed");
+    resident.ask(oid);
+    const [, , size] = (await resident.output.until(0x0a, 200)).toString().split(" ");
     if (size === undefined) throw new Error(`git object ${oid} is missing`);
-    yield* this.output.chunks(Number(size));
-    await this.output.read(1);
+    yield* resident.output.chunks(Number(size));
+    await resident.output.read(1);
+    resident.answered();
   }
 
   read(oid: string): Promise<Buffer> {
@@ -121,7 +119,7 @@ export class ObjectReader implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.child.stdin.end();
-    this.child.stdout.destroy();
+    this.resident?.release();
+    this.resident = undefined;
   }
 }
