@@ -1,5 +1,7 @@
 import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
+import { OUTAGE_HEADER } from "../proto/api.js";
 import { EXIT_CODES, Failure, type FailureStatus } from "../proto/status.js";
+import { outageBehind } from "./outage.js";
 import type { Db } from "./prisma/database.js";
 
 /** A failure whose HTTP code does not follow from its status. */
@@ -33,9 +35,8 @@ export async function replyWithProblem(
     return reply.code(error.statusCode).send({ status: "needs_context", message: error.message });
   }
   request.log.error({ err: error }, "request failed");
-  const message = await db.$queryRaw`SELECT 1`.then(
-    () => `The server failed on request ${request.id}; its log has the cause.`,
-    () => "The server cannot reach its database. Nothing is lost; try again when it is back.",
-  );
+  const outage = await outageBehind(db, error);
+  if (outage) reply.header(OUTAGE_HEADER, "1");
+  const message = outage ?? `The server failed on request ${request.id}; its log has the cause.`;
   return reply.code(500).send({ status: "transport_error", message, retry: true });
 }

@@ -129,7 +129,11 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
 }
 
 async function openDatabase({ databaseUrl, home }: ControlPlaneOptions): Promise<Database> {
-  if (databaseUrl) return connectDatabase({ connectionString: databaseUrl, connectionTimeoutMillis: 30_000 });
+  if (databaseUrl) {
+    // With no probes, a query to a host that has gone would wait for its reply for ever.
+    const patience = { connectionTimeoutMillis: 30_000, keepAlive: true, keepAliveInitialDelayMillis: 10_000 };
+    return connectDatabase({ connectionString: databaseUrl, ...patience }, { replica: true });
+  }
   const { openEmbeddedDatabase } = await import("./prisma/embedded.js");
   const folder = join(home, "database");
   return openEmbeddedDatabase(folder).catch((error: unknown) => {

@@ -28,6 +28,8 @@ export const STALE_LEASE = 410;
 export const TARGET_HEADER = "x-countersign-target";
 /** On a reply from the gateway: no further call will be served, so the runner stops the agent. */
 export const STOP_HEADER = "x-countersign-stop";
+/** On a failure that is due to the server's database or disk. A runner waits those out. */
+export const OUTAGE_HEADER = "x-countersign-outage";
 /** The runner buffers a model call up to this size, and the gateway accepts no more. */
 export const MAX_MODEL_REQUEST_BYTES = 32 * 2 ** 20;
 

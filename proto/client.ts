@@ -2,7 +2,7 @@ import type { Agent, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { text } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
 import type * as z from "zod";
-import { Done, LiveEvent, Problem } from "./api.js";
+import { Done, LiveEvent, OUTAGE_HEADER, Problem } from "./api.js";
 import { handshakeRemedy, privateAuthority, usualAuthorities } from "./authorities.js";
 import { checkCleartext } from "./cleartext.js";
 import { send, type HttpRequest } from "./http.js";
@@ -29,6 +29,9 @@ export class Unreachable extends Failure {
     super("transport_error", `The Countersign server at ${url} did not answer: ${messageOf(cause).trim()}.${next}`);
   }
 }
+
+/** The server answers, but has no database or no disk for now. */
+export class Outage extends Failure {}
 
 /** True for a failure that may pass: the server did not answer, or failed for a reason of its own. */
 export function isPassing(error: unknown): error is Failure {
@@ -102,6 +105,7 @@ export class Client {
       throw new Unreachable(this.endpoint.url, `HTTP ${String(code)} ${gistOf(reply, body)}`);
     }
     const { status, message, ...details } = problem.data;
+    if (reply.headers[OUTAGE_HEADER]) throw new Outage(status, message, details);
     const older = code === 404 && message.startsWith("This server has no ");
     const next = older ? "upgrade the server to this release" : code === 401 ? this.endpoint.renewal : undefined;
     throw new Failure(status, next ? `${message.replace(/\nNext: .*/s, "")}\nNext: ${next}` : message, details);

@@ -1,8 +1,8 @@
-import { randomUUID } from "node:crypto";
 import { Bell } from "./bell.js";
 import type { CheckIns } from "./check-ins.js";
 import type { ControlPlane, Holder } from "./control-plane.js";
 import { Lease } from "./lease.js";
+import { NextLease } from "./next-lease.js";
 import { onAbort, untilAborted } from "./signals.js";
 
 const RESTING_MS = 2000;
@@ -32,6 +32,8 @@ export async function claimUntilDraining(claimer: Claimer): Promise<void> {
   onAbort([draining, over.signal], bell.ring);
   const unsubscribe = plane.bus.onSignal("wanted", holder.instance, bell.ring);
 
+  const next = new NextLease(plane, holder, bell.ring);
+
   let listening: AbortController | undefined;
   const listen = (): void => {
     if (listening) return;
@@ -60,8 +62,7 @@ export async function claimUntilDraining(claimer: Claimer): Promise<void> {
         await bell.wait(RESTING_MS);
         continue;
       }
-      const id = randomUUID();
-      const reply = await plane.ask({ type: "claim", lease: id, ...holder }, over.signal);
+      const { id, reply } = await next.claim(over.signal);
       if (reply.type === "claimed") {
         const work = run(new Lease(plane, id, reply, stopping)).finally(() => {
           running.delete(work);
@@ -78,5 +79,6 @@ export async function claimUntilDraining(claimer: Claimer): Promise<void> {
   } finally {
     stopListening();
     unsubscribe();
+    next.close();
   }
 }

@@ -61,6 +61,16 @@ export class Condition {
       .finally(() => (this.examining = undefined)));
   }
 
+  /** What is wrong with the runner at this moment, if that could have made a sandbox fail. */
+  async blame(): Promise<string | undefined> {
+    try {
+      await this.measure();
+    } catch (error) {
+      return this.shared ? messageOf(error).replace(/\.$/, "") : undefined;
+    }
+    return this.isLowOnDisk() ? "its runner ran low on disk (runner.min_free_mb)" : undefined;
+  }
+
   private async findFault(): Promise<Fault | undefined> {
     if (performance.now() - this.measuredAt > FRESH_MS) {
       await this.measure();

@@ -44,11 +44,13 @@ export class ControlPlane {
   /** Asks until it is answered. Throws a `Failure` if the runner itself is refused. */
   ask(request: RunnerRequest, signal: AbortSignal): Promise<RunnerReply> {
     const transient = (error: unknown): boolean => !(error instanceof Failure) && !signal.aborted;
-    return retry(signal, transient, async () => {
-      const reply = await untilAborted(this.bus.request({ version: 1, token: this.endpoint.token, request }), signal);
-      if (reply.type === "refused") throw new Failure("needs_context", reply.message);
-      if (reply.type === "retry") throw new Error("the control plane asked for a retry");
-      return reply;
-    });
+    return retry(signal, transient, () => untilAborted(this.askOnce(request), signal));
+  }
+
+  async askOnce(request: RunnerRequest): Promise<RunnerReply> {
+    const reply = await this.bus.request({ version: 1, token: this.endpoint.token, request });
+    if (reply.type === "refused") throw new Failure("needs_context", reply.message);
+    if (reply.type === "retry") throw new Error("the control plane asked for a retry");
+    return reply;
   }
 }

@@ -47,6 +47,13 @@ export async function invoke(host: Host, lease: Lease): Promise<InvocationResult
   }
 }
 
+const SYMPTOMS: Outcome[] = ["agent_failed", "sandbox_unavailable", "setup_failed", "update_failed", "service_failed"];
+
+/** Whether a full disk or a failing engine could have caused it. */
+export function mayBeOurs({ outcome, gates }: InvocationResult): boolean {
+  return SYMPTOMS.includes(outcome) || gates.some((gate) => gate.outcome !== "passed");
+}
+
 /** A failure that has no name of its own may be passing, so the sandbox counts as lost and is tried again. */
 function outcomeOf(error: unknown): Outcome {
   if (error instanceof Stop) return error.outcome;

@@ -1,11 +1,12 @@
 import { setMaxListeners } from "node:events";
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { LEASE_HEADER, Done, Sealed } from "../proto/api.js";
+import { LEASE_HEADER, Done, OUTAGE_HEADER, Sealed } from "../proto/api.js";
 import type { RunnerRequest } from "../proto/bus/messages.js";
-import { isPassing, Unreachable, type Client } from "../proto/client.js";
+import { isPassing, Outage, Unreachable, type Client } from "../proto/client.js";
 import type { Update } from "../proto/environment.js";
 import { Manifest, type InvocationResult, type PackKind } from "../proto/invocation.js";
+import { Failure } from "../proto/status.js";
 import type { Bytes } from "../proto/streams.js";
 import { LeadReply, type LeadCall } from "../proto/tree.js";
 import type { ControlPlane } from "./control-plane.js";
@@ -70,12 +71,12 @@ export class Lease {
   }
 
   callRegistry(headers: OutgoingHttpHeaders, body: Buffer, signal: AbortSignal): Promise<IncomingMessage> {
-    return this.persist(() => this.http.raw("/lease/registry", { method: "POST", headers, body, signal }));
+    return this.relay("/lease/registry", headers, body, signal);
   }
 
-  /** Waits out a restart of the control plane, which an agent's own retries would not. */
+  /** Waits out a restart of the control plane or its database, which an agent's own retries would not. */
   callModel(headers: OutgoingHttpHeaders, body: Buffer, signal: AbortSignal): Promise<IncomingMessage> {
-    return this.persist(() => this.http.raw("/lease/model", { method: "POST", headers, body, signal }));
+    return this.relay("/lease/model", headers, body, signal);
   }
 
   async finish(result: InvocationResult): Promise<void> {
@@ -85,6 +86,20 @@ export class Lease {
 
   end(): void {
     this.ended.abort();
+  }
+
+  private relay(
+    path: string,
+    headers: OutgoingHttpHeaders,
+    body: Buffer,
+    signal: AbortSignal,
+  ): Promise<IncomingMessage> {
+    return this.persist(async () => {
+      const reply = await this.http.raw(path, { method: "POST", headers, body, signal });
+      if (!reply.headers[OUTAGE_HEADER]) return reply;
+      reply.on("error", () => undefined).resume();
+      throw new Outage("transport_error", "The control plane is without its database or its disk.");
+    });
   }
 
   private download(path: string): Promise<IncomingMessage> {
@@ -104,14 +119,30 @@ export class Lease {
   }
 
   private async keepAlive(intervalMs: number): Promise<void> {
-    while (await sleep(intervalMs, true, { signal: this.signal }).catch(() => false)) await this.heartbeat();
+    const waited = (ms: number): Promise<boolean> => sleep(ms, true, { signal: this.signal }).catch(() => false);
+    let renewedAt = performance.now();
+    // A replica that is frozen or cut off still gets its share of requests, so one that is late is not waited for.
+    while (await waited(intervalMs / 4)) {
+      if (performance.now() - renewedAt < intervalMs * 0.8) continue;
+      this.plane.askOnce({ type: "heartbeat", lease: this.id }).then(
+        ({ type }) => {
+          if (type === "stale") this.end();
+          renewedAt = performance.now();
+        },
+        (error: unknown) => {
+          if (error instanceof Failure) this.end();
+        },
+      );
+    }
   }
 
   private persist<T>(request: () => Promise<T>): Promise<T> {
     const deadline = Date.now() + PATIENCE_MS;
     let serverErrors = 0;
     const transient = (error: unknown): boolean =>
-      error instanceof Unreachable ? Date.now() < deadline : isPassing(error) && ++serverErrors <= 8;
+      error instanceof Unreachable || error instanceof Outage
+        ? Date.now() < deadline
+        : isPassing(error) && ++serverErrors <= 8;
     return retry(this.signal, transient, request);
   }
 }

@@ -14,7 +14,7 @@ import { Condition } from "./condition.js";
 import { ControlPlane } from "./control-plane.js";
 import { answerRollCalls } from "./health.js";
 import { hostOn, type Host } from "./host.js";
-import { invoke } from "./invocation.js";
+import { invoke, mayBeOurs } from "./invocation.js";
 import type { Lease } from "./lease.js";
 
 const REAP_MS = 30_000;
@@ -58,7 +58,8 @@ export async function runRunner({
   const backend = await openBackend(settings, folder, holder.instance);
   const host = hostOn(backend, spoolFolder);
   const plane = new ControlPlane(bus, endpoint);
-  const checkIns = new CheckIns(plane, holder, new Condition(backend, settings, shared, draining));
+  const condition = new Condition(backend, settings, shared, draining);
+  const checkIns = new CheckIns(plane, holder, condition);
 
   // With no engine there is nothing to reap, and each task says what is wrong.
   const reap = (): Promise<void> => backend.reap().catch(() => undefined);
@@ -71,7 +72,7 @@ export async function runRunner({
     await plane.checkUrl(ending);
     checkIns.keepUp(draining, stopping).catch(refused.abort.bind(refused));
     onReady?.();
-    const run = (lease: Lease): Promise<void> => runLease(host, lease);
+    const run = (lease: Lease): Promise<void> => runLease(host, lease, condition);
     await claimUntilDraining({ plane, holder, checkIns, run, running, draining, stopping });
     if (running.size > 0 && !stopping.aborted) {
       console.error(
@@ -93,9 +94,11 @@ export async function runRunner({
   }
 }
 
-async function runLease(host: Host, lease: Lease): Promise<void> {
+async function runLease(host: Host, lease: Lease, condition: Condition): Promise<void> {
   try {
-    await lease.finish(await invoke(host, lease));
+    const result = await invoke(host, lease);
+    const fault = mayBeOurs(result) ? await condition.blame() : undefined;
+    await lease.finish(fault ? { ...result, outcome: "sandbox_lost", message: fault, gates: [] } : result);
   } catch (error) {
     if (!lease.signal.aborted) console.error(`A result could not be reported: ${messageOf(error)}`);
   } finally {

@@ -18,6 +18,7 @@ import { relayLeadCalls, withLeadTool } from "./lead-calls.js";
 import type { Lease } from "./lease.js";
 import { relayModelCalls } from "./model-calls.js";
 import { asText } from "./output.js";
+import { outOfProcesses, watchProcesses } from "./process-limit.js";
 import { Stop, type Sandbox } from "./sandbox/sandbox.js";
 import { retry } from "./signals.js";
 import { clipWords } from "./words.js";
@@ -29,6 +30,8 @@ const AGENTS: Record<AgentName, Agent> = { "claude-code": claudeCode, codex, gem
 const EXIT_GRACE_MS = 2000;
 const MAX_MESSAGE_LENGTH = 4000;
 const CAPTURE_TRIES = 4;
+/** Ended by SIGXFSZ. */
+const FILE_TOO_LARGE = 153;
 const QUESTION = new RegExp(`^[ *_\`>#]*${QUESTION_MARKER}[*_\`]*\\s*(\\S.*)`, "ms");
 
 type Ending = Pick<InvocationResult, "outcome" | "message">;
@@ -85,6 +88,7 @@ async function runAgent(sandbox: Sandbox, manifest: WorkerManifest, lease: Lease
   const onActivity = (): void => void idle.refresh();
   const modelCalls = route.provider ? relayModelCalls(lease, { onActivity, onStop }) : undefined;
   sandbox.serve("/model", relayLeadCalls(lease, onActivity, modelCalls));
+  void watchProcesses(sandbox, limits, stop);
 
   let exitCode: number | null = null;
   try {
@@ -105,6 +109,7 @@ async function runAgent(sandbox: Sandbox, manifest: WorkerManifest, lease: Lease
     if (!timers.grace || !stop.signal.aborted) return { outcome: error.outcome, message: error.message };
   } finally {
     Object.values(timers).forEach(clearTimeout);
+    stop.abort();
   }
 
   const report = transcript.report(exitCode);
@@ -113,11 +118,18 @@ async function runAgent(sandbox: Sandbox, manifest: WorkerManifest, lease: Lease
     const question = QUESTION.exec(text)?.[1];
     return { outcome: question ? "question" : "completed", message: question ?? text };
   }
+  if (exitCode === FILE_TOO_LARGE) {
+    return {
+      outcome: "limit_exceeded",
+      message: `The worker wrote a file of more than ${String(limits.disk_mb)} MB (sandbox.disk_mb).`,
+    };
+  }
   if (exitCode !== null && (await sandbox.ranOutOfMemory(exitCode))) {
     return {
       outcome: "limit_exceeded",
       message: `The worker ran out of memory: its limit is ${String(limits.memory_mb)} MB (sandbox.memory_mb).`,
     };
   }
-  return { outcome: "agent_failed", message: text };
+  const full = await outOfProcesses(sandbox, limits);
+  return { outcome: full?.outcome ?? "agent_failed", message: full?.message ?? text };
 }

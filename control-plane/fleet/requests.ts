@@ -78,6 +78,8 @@ async function answer(services: Services, runner: Principal, request: RunnerRequ
     case "claim": {
       const { invocation, deferred } = await claim(services, lease, request);
       if (invocation) {
+        // This may be a late copy of a claim that found nothing, whose reply nobody waits for.
+        services.bus.signal("wanted", lease.id);
         return { version: 1, type: "claimed", invocation, lease_seconds: services.config.fleet.lease_seconds };
       }
       if (deferred) return { ...OK, again_ms: DEFERRED_MS };

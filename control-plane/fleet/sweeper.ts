@@ -10,28 +10,61 @@ const BATCH = 200;
 
 /** Announces queued work again and takes back expired leases. Any number of replicas may run it. */
 export async function sweepUntilStopped(services: Services): Promise<void> {
-  const { db, config, stopping, log } = services;
-  // Runners cannot renew while we are down or cut off from the database, so they get a whole lease to catch up.
-  let graceUntil = Date.now() + config.fleet.lease_seconds * 1000;
-  while (!stopping.aborted) {
-    const leaseMs = config.fleet.lease_seconds * 1000;
-    try {
+  const leases = new LeaseWatch(services);
+  await Promise.all([
+    repeat(services, leases.sweep.bind(leases)),
+    repeat(services, async () => {
       await vouchForCalls(services);
-      if (Date.now() >= graceUntil) {
-        const expired = await db.$queryRaw<{ id: string; taskId: string }[]>`
-          SELECT id, task_id AS "taskId" FROM invocation WHERE state = 'leased' AND lease_expires_at < now() LIMIT ${BATCH}`;
+      await releaseHeld(services);
+      services.reviewDesk.wake();
+      await announceQueued(services);
+    }),
+  ]);
+}
+
+async function repeat({ stopping, log }: Services, sweep: () => Promise<void>): Promise<void> {
+  while (!stopping.aborted) {
+    await sweep().catch((error: unknown) => {
+      log.warn({ err: error }, "a sweep failed");
+    });
+    await sleep(SWEEP_MS, undefined, { signal: stopping }).catch(() => undefined);
+  }
+}
+
+/** Runners cannot renew while we are down, frozen, or cut off from the database or the bus. They get a whole lease to catch up. */
+class LeaseWatch {
+  private inTouchSince?: number;
+  private lastInTouch = 0;
+
+  constructor(private readonly services: Services) {}
+
+  async sweep(): Promise<void> {
+    const { services } = this;
+    const leaseMs = services.config.fleet.lease_seconds * 1000;
+    const longestGap = SWEEP_MS + leaseMs / 4;
+    try {
+      const [expired] = await Promise.all([
+        services.db.$queryRaw<{ id: string; taskId: string }[]>`
+          SELECT id, task_id AS "taskId" FROM invocation WHERE state = 'leased' AND lease_expires_at < now() LIMIT ${BATCH}`,
+        this.pingBus(longestGap),
+      ]);
+      // A query that hung through an outage gives no error, so only the clock shows it.
+      const now = Date.now();
+      if (this.inTouchSince === undefined || now - this.lastInTouch > longestGap) this.inTouchSince = now;
+      if (now - this.inTouchSince >= leaseMs) {
         await takeBack(services, expired, { type: "lost", reason: "its runner stopped answering", with_runner: true });
       }
-      await releaseHeld(services);
-      await announceQueued(services);
-      services.reviewDesk.wake();
+      this.lastInTouch = now;
     } catch (error) {
-      graceUntil = Date.now() + leaseMs;
-      log.warn({ err: error }, "a sweep failed");
+      this.inTouchSince = undefined;
+      throw error;
     }
-    const due = Date.now() + SWEEP_MS;
-    await sleep(SWEEP_MS, undefined, { signal: stopping }).catch(() => undefined);
-    // The same goes for a laptop that slept.
-    if (Date.now() > due + leaseMs / 2) graceUntil = Date.now() + leaseMs;
+  }
+
+  private async pingBus(atMostMs: number): Promise<void> {
+    const answered = new AbortController();
+    const silence = sleep(atMostMs, "silent", { signal: answered.signal });
+    const outcome = await Promise.race([this.services.bus.ping(), silence]).finally(answered.abort.bind(answered, 0));
+    if (outcome === "silent") throw new Error("the bus does not answer");
   }
 }

@@ -4,6 +4,7 @@ import { clip, plain } from "../../proto/text.js";
 import { CallOutcome, NO_TOKENS, type ModelCall, type Tokens } from "../../proto/usage.js";
 import { accountOf } from "../budgets/caps.js";
 import { addSpend } from "../budgets/spend.js";
+import { throughOutage } from "../outage.js";
 import type { Db, Tx } from "../prisma/database.js";
 import { identify } from "../routing/catalogue.js";
 import type { Services } from "../services.js";
@@ -67,7 +68,7 @@ export async function settle(services: Services, call: Call, settlement: Settlem
   const answeringModel = clip(plain(models.join(", ")), 200) || null;
   const cost = tokens === NO_TOKENS ? 0 : tokens ? costOf(call.provider, call.model, models, tokens) : call.reservation;
   services.inFlight.delete(call.id);
-  await changeTask(services, call.taskId, async (change) => {
+  const write = async (change: TaskTransaction): Promise<void> => {
     const { count } = await change.tx.modelCall.updateMany({
       where: { id: call.id, settledAt: null },
       data: {
@@ -97,7 +98,9 @@ export async function settle(services: Services, call: Call, settlement: Settlem
       cost_micro_usd: cost,
     });
     if (settlement.limit) await pause(change, call.provider.name, settlement.limit, settlement.error ?? "HTTP 429");
-  });
+  };
+  // Otherwise a reply that has been paid for would be thrown away, and charged at its reservation.
+  await throughOutage(services, () => changeTask(services, call.taskId, write));
 }
 
 /** The first name of each model. One reply may spell a model in two ways. */

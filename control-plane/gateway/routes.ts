@@ -1,9 +1,10 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import * as z from "zod";
-import { MAX_MODEL_REQUEST_BYTES, STOP_HEADER, TARGET_HEADER } from "../../proto/api.js";
+import { MAX_MODEL_REQUEST_BYTES, OUTAGE_HEADER, STOP_HEADER, TARGET_HEADER } from "../../proto/api.js";
 import { Failure } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
 import { LeaseHeaders, leaseOf, withLease, type Lease } from "../fleet/leases.js";
+import { outageBehind } from "../outage.js";
 import type { Api, Services } from "../services.js";
 import { hasAgent } from "../tasks/move.js";
 import { admit, type Fence, type Intend, type Intent } from "./admission.js";
@@ -32,8 +33,9 @@ export function gatewayRoutes(api: Api, services: Services): void {
       } catch (error) {
         if (reply.raw.destroyed) return;
         if (!(error instanceof Failure)) request.log.error({ err: error }, "a model call failed");
-        if (reply.raw.headersSent) reply.raw.destroy();
-        else if (error instanceof Failure) refuse(reply.raw, destination.dialect, 403, error.message);
+        if (reply.raw.headersSent) return void reply.raw.destroy();
+        if (await outageBehind(services.db, error)) reply.raw.setHeader(OUTAGE_HEADER, "1");
+        if (error instanceof Failure) refuse(reply.raw, destination.dialect, 403, error.message);
         else refuse(reply.raw, destination.dialect, 500, "the gateway failed");
       }
     },

@@ -13,7 +13,11 @@ const PAGE = 1000;
 /** Call late in a transaction: the lock that orders the chain is held until the commit. */
 export async function appendToLedger(tx: Tx, task: string | null, happenings: Happening[]): Promise<void> {
   if (happenings.length === 0) return;
-  await tx.$executeRaw`SELECT pg_advisory_xact_lock(${LEDGER_LOCK})`;
+  // Every change waits for this lock, so a replica that stalls with it is cut off sooner, where there is a limit at all.
+  await tx.$executeRaw`
+    SELECT pg_advisory_xact_lock(${LEDGER_LOCK}),
+           CASE WHEN current_setting('idle_in_transaction_session_timeout') <> '0'
+                THEN set_config('idle_in_transaction_session_timeout', '10s', true) END`;
   const head = await readHead(tx);
   const at = new Date().toISOString();
   let previous = head.hash;

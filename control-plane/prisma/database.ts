@@ -16,20 +16,29 @@ export interface Database {
 /** By which a restore knows that a replica is connected. */
 export const APPLICATION = "countersign";
 
+const TRANSACTION_MS = 60_000;
+
 export interface Opening {
   /** It is about to be replaced, so it is not migrated. */
   asItIs?: boolean;
+  /** Others wait for its locks, and if it freezes or is cut off, only the database can end its transactions. */
+  replica?: boolean;
 }
 
-export async function connectDatabase(config: pg.PoolConfig, { asItIs }: Opening = {}): Promise<Database> {
+export async function connectDatabase(config: pg.PoolConfig, { asItIs, replica }: Opening = {}): Promise<Database> {
+  // Compiling a query takes longer than running any of ours.
+  const settings = [
+    "jit = off",
+    ...(replica ? [`idle_in_transaction_session_timeout = ${String(TRANSACTION_MS)}`] : []),
+  ];
   // The adapter shifts timestamps unless the session is in UTC.
   const pool = new pg.Pool({
     ...config,
     application_name: APPLICATION,
     options: "-c TimeZone=UTC",
-    // Compiling a query takes longer than running any of ours. A pooler would refuse this among the options.
+    // A pooler would refuse these among the options.
     // eslint-disable-next-line @typescript-eslint/no-misused-promises -- the pool awaits it, though its types do not say so
-    onConnect: (client) => client.query("SET jit = off"),
+    onConnect: (client) => client.query(settings.map((setting) => `SET ${setting}`).join(";")),
   });
   // An idle connection that drops is replaced when it is next needed.
   pool.on("error", () => undefined);
@@ -48,7 +57,7 @@ export async function connectDatabase(config: pg.PoolConfig, { asItIs }: Opening
   }
   const db = new PrismaClient({
     adapter: new PrismaPg(pool),
-    transactionOptions: { maxWait: 60_000, timeout: 60_000 },
+    transactionOptions: { maxWait: 60_000, timeout: TRANSACTION_MS },
   });
   return {
     db,

@@ -18,6 +18,8 @@ export interface Bus {
   /** Returns the function that stops listening. */
   onSignal(type: Signal["type"], id: string, listener: () => void): () => void;
 
+  /** Rejects, or hangs, while the bus is out of reach. */
+  ping(): Promise<void>;
   /** Says what the bus is. Rejects if it cannot carry work. */
   check(): Promise<string>;
   /** Asks every runner how its engine is. */

@@ -38,6 +38,10 @@ export class MemoryBus implements Bus {
     return () => this.events.off(`${type}.${id}`, listener);
   }
 
+  ping(): Promise<void> {
+    return Promise.resolve();
+  }
+
   check(): Promise<string> {
     return Promise.resolve("In the server's own process");
   }

@@ -52,6 +52,8 @@ export async function connectToNats(address: string, terms: NatsTerms): Promise<
       ignoreAuthErrorAbort: !key,
       maxReconnectAttempts: -1,
       reconnectTimeWait: 500,
+      // The third silent ping replaces a connection that was dropped with no word. The default would take six minutes.
+      pingInterval: 5000,
     });
     return { nats, hasKey: key !== undefined };
   } catch (error) {

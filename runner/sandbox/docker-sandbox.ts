@@ -111,6 +111,11 @@ export class DockerSandbox implements Sandbox {
     }
   }
 
+  async countProcesses(): Promise<number> {
+    const { pids_stats } = await answered(this.container.stats({ stream: false, "one-shot": true }));
+    return pids_stats?.current ?? 0;
+  }
+
   /** Saves the container's files as an image, and returns its id. */
   async commit(as?: Target): Promise<string> {
     const [repo, tag] = as?.tag.split(":") ?? [];

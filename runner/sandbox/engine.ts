@@ -62,7 +62,12 @@ export class Engine {
       else this.live.delete(name);
       // The image was removed just now, and the next try will build it again.
       if (isNotFound(error)) throw new Stop("sandbox_lost", messageOf(error));
-      throw new Stop("sandbox_unavailable", `Docker could not start a sandbox: ${messageOf(error)}`);
+      // An engine that is going down fails in many ways. Only a request that it calls bad is sure to fail again.
+      const lasting = error instanceof Failure || (error as { statusCode?: number }).statusCode === 400;
+      throw new Stop(
+        lasting ? "sandbox_unavailable" : "sandbox_lost",
+        `Docker could not start a sandbox: ${messageOf(error)}`,
+      );
     }
   }
 

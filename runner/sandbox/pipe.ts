@@ -76,5 +76,7 @@ export class Pipe {
       else this.stderr = (this.stderr + chunk.toString()).slice(-1000);
     }
     broken("its container ended");
+    // Node crashes if a session writes, even its goodbye, to a stream that it has begun to shut down for having ended.
+    this.session?.destroy();
   }
 }

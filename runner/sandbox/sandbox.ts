@@ -74,6 +74,8 @@ export interface Sandbox {
   serve(path: PipePath, handler: PipeHandler): void;
   /** Whether the memory limit has killed a process. Call it after a failure, with that failure's exit status. */
   ranOutOfMemory(exitCode: number): Promise<boolean>;
+  /** With their threads. Absent where `sandbox.processes` is not the limit. */
+  countProcesses?(): Promise<number>;
   /** Keeps what set-up installed, as the cache's image for `key`. */
   save(key: string): Promise<void>;
   /** Safe at any time, and more than once. Never rejects. */

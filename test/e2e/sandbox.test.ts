@@ -308,7 +308,12 @@ describe("limits", () => {
       ),
       cs.run(cs.repository(FILES), "head -c 30000000 /dev/zero > big"),
     ]);
-    expect(processes).toMatchObject({ status: "transport_error", message: expect.stringMatching(/fork/i) });
+    // In a pod the limit is the kubelet's, and only the worker can say that it met it.
+    expect(processes).toMatchObject(
+      ON_DOCKER
+        ? { status: "sandbox_unavailable", message: expect.stringContaining("sandbox.processes") }
+        : { status: "transport_error", message: expect.stringMatching(/fork/i) },
+    );
     expect(disk).toMatchObject({ status: "sandbox_unavailable", message: expect.stringContaining("sandbox.disk_mb") });
     expect([processes.files, disk.files]).toMatchObject(Array(2).fill([{ path: "kept" }]));
     expect(delta).toMatchObject({
