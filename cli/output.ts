@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { styleText } from "node:util";
 import { EXIT_CODES, type Status } from "../proto/status.js";
+import type { Log } from "../proto/telemetry/log.js";
 import { inertJson, visible } from "../proto/text.js";
 
 /** The flags that every command takes. */
@@ -29,6 +30,13 @@ export function ok(message: string, fields: object = {}): Report {
   return { document: { version: 1, status: "ok", message, ...fields }, text: visible(message) };
 }
 
+let log: Log | undefined;
+
+/** From now on, what would be printed for people is a record in this log. */
+export function divertTo(destination: Log): void {
+  log = destination;
+}
+
 export function print(
   { document, text }: Report,
   { json }: Options,
@@ -36,6 +44,7 @@ export function print(
 ): void {
   process.exitCode = EXIT_CODES[document.status];
   if (json) process.stdout.write(`${inertJson(document, 2)}\n`);
+  else if (log) log[document.status === "ok" ? "info" : "error"]({ status: document.status }, String(document.message));
   else if (text) stream.write(`${text}\n`);
 }
 
@@ -46,6 +55,7 @@ export const told = new AsyncLocalStorage<string[]>();
 export function tell(message: string): void {
   const kept = told.getStore();
   if (kept) kept.push(message);
+  else if (log) log[message.startsWith("Warning: ") ? "warn" : "info"](message);
   else process.stderr.write(`${visible(message)}\n`);
 }
 

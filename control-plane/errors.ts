@@ -34,7 +34,9 @@ export async function replyWithProblem(
   if (error.statusCode !== undefined && error.statusCode < 500) {
     return reply.code(error.statusCode).send({ status: "needs_context", message: error.message });
   }
-  request.log.error({ err: error }, "request failed");
+  const route = request.routeOptions.url;
+  const task = route?.startsWith("/v1/tasks/:id") ? (request.params as { id: string }).id : undefined;
+  request.log.error({ err: error, route, task }, "request failed");
   const outage = await outageBehind(db, error);
   if (outage) reply.header(OUTAGE_HEADER, "1");
   const message = outage ?? `The server failed on request ${request.id}; its log has the cause.`;

@@ -65,7 +65,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   const { db } = database;
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
-  const api = createApi(config.tls);
+  const api = createApi(config.tls, options.telemetry?.log);
   const repositories = new Repositories(db, home, databaseUrl ? "database" : "disk");
   const services: Services = {
     db,
@@ -84,6 +84,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     reviewDesk: new ReviewDesk(() => services),
     inFlight: new Set(),
     log: api.log,
+    observers: [],
     stopping: stopping.signal,
   };
 

@@ -15,6 +15,7 @@ import type { Mirrors } from "./remotes/mirrors.js";
 import type { Vault } from "./remotes/vault.js";
 import type { Repositories } from "./repos/repositories.js";
 import type { ReviewDesk } from "./review/desk.js";
+import type { Observer } from "./telemetry/observer.js";
 
 /** What every part of the control plane is handed. */
 export interface Services {
@@ -40,6 +41,7 @@ export interface Services {
   /** The model calls that this process is relaying. */
   inFlight: Set<bigint>;
   log: FastifyBaseLogger;
+  observers: Observer[];
   /** Aborted when the control plane begins to stop. */
   stopping: AbortSignal;
 }

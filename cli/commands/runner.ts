@@ -1,4 +1,6 @@
 import Docker from "dockerode";
+import { mask } from "../../control-plane/secrets/known.js";
+import { learnVariables } from "../../control-plane/secrets/sources.js";
 import { PinnedAgent } from "../../proto/agent-lock.js";
 import { NatsBus } from "../../proto/bus/nats.js";
 import { KeyRefused } from "../../proto/bus/nats-connection.js";
@@ -16,6 +18,7 @@ import { remoteEndpoint } from "../connect.js";
 import { createHome, homePath, variable } from "../home.js";
 import { runnerTerms } from "../nats-terms.js";
 import { ok, print, tell, type Options, type Report } from "../output.js";
+import { openServiceLog } from "../service-log.js";
 import { drainOnSignals, exitSoon } from "../shutdown.js";
 
 /** Builds the worker image, and downloads the agents that are named, or else those that the routes use. */
@@ -45,6 +48,8 @@ export async function image(options: Options & { agent?: string[]; forPods?: str
 }
 
 export async function runner(options: Options & { slots?: number }): Promise<undefined> {
+  learnVariables();
+  const log = openServiceLog(mask);
   const [endpoint, natsUrl] = [remoteEndpoint(), variable("COUNTERSIGN_NATS_URL")];
   if (!endpoint || natsUrl === undefined) {
     throw new Failure(
@@ -63,7 +68,7 @@ export async function runner(options: Options & { slots?: number }): Promise<und
       `A runner already uses ${homePath()}. Give each runner its own COUNTERSIGN_HOME.`,
     );
   }
-  await using telemetry = await openTelemetry("runner");
+  await using telemetry = await openTelemetry("runner", log);
   // A runner that cannot start a sandbox must not claim work that another could do. Each task names its own agent.
   const cluster = clusterOf(settings);
   if (cluster) await new (await import("../../runner/sandbox/kubernetes/api.js")).Api(cluster).checkPermissions();

@@ -1,4 +1,6 @@
 import { rmSync } from "node:fs";
+import { mask } from "../../control-plane/secrets/known.js";
+import { learnVariables } from "../../control-plane/secrets/sources.js";
 import { startControlPlane, type ControlPlane } from "../../control-plane/server.js";
 import type { Bus } from "../../proto/bus/bus.js";
 import { MemoryBus } from "../../proto/bus/memory.js";
@@ -13,6 +15,7 @@ import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../
 import { SERVER_FILE, serverLock, settingsHash, TEAM_FILE, TOKEN_FILE, variableHashes } from "../local-server.js";
 import { serverTerms } from "../nats-terms.js";
 import { ok, print, tell, type Options } from "../output.js";
+import { openServiceLog } from "../service-log.js";
 import { drainOnSignals, exitSoon, whenAborted } from "../shutdown.js";
 
 export interface ServeOptions extends Options {
@@ -24,6 +27,8 @@ export interface ServeOptions extends Options {
 const RUNNER_TOKEN_FILE = "runner-token";
 
 export async function serve(options: ServeOptions): Promise<undefined> {
+  learnVariables();
+  const log = openServiceLog(mask);
   createHome();
   const lock = await acquireLock(serverLock(), 500);
   if (!lock) {
@@ -35,7 +40,7 @@ export async function serve(options: ServeOptions): Promise<undefined> {
   const natsUrl = variable("COUNTERSIGN_NATS_URL");
   let bus: Bus | undefined;
   try {
-    await using telemetry = await openTelemetry("server");
+    await using telemetry = await openTelemetry("server", log);
     const settings = settingsHash(options.config);
     const loaded = await loadConfig(options.config);
     bus = natsUrl === undefined ? new MemoryBus() : await connectNats(natsUrl, loaded);

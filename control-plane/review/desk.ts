@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Task } from "../../proto/task.js";
+import { pinOnTask } from "../../proto/telemetry/log.js";
 import { callDirectly } from "../answers/call.js";
 import type { Services } from "../services.js";
 import { findTask } from "../tasks/lookup.js";
@@ -87,7 +88,7 @@ async function review(services: Services, { id, taskId, holder }: Claim): Promis
     });
   } catch (error) {
     if (stopping.aborted) await extend(-1);
-    else if (!lost.signal.aborted) throw error;
+    else if (!lost.signal.aborted) throw pinOnTask(error, taskId);
   } finally {
     clearInterval(renewal);
     unsubscribe();

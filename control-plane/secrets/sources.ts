@@ -40,21 +40,23 @@ export function learnSettings({ config, configPath }: Pick<Services, "config" | 
     const [scheme, value = ""] = authorization?.value.split(" ") ?? [];
     remember(value, scheme === "Basic" ? Buffer.from(value, "base64").toString().replace(/^.*?:/, "") : undefined);
   }
-  remember(...(env[KEY_VARIABLE] ?? "").split(",").map((key) => key.trim()), env.PGPASSWORD);
+  learnPasswords([network.proxy, ...Object.values(providers).map(({ base_url }) => base_url)].map(parse));
+  learnVariables();
+}
 
+/** Those that are known before any configuration is read. A runner has no others. */
+export function learnVariables(): void {
+  const { env } = process;
+  remember(...(env[KEY_VARIABLE] ?? "").split(",").map((key) => key.trim()), env.PGPASSWORD);
   const [database, nats] = [env.COUNTERSIGN_DATABASE_URL, env[NATS_VARIABLE]].map(parse);
-  const urls = [
-    database,
-    nats,
-    parse(network.proxy),
-    ...Object.values(providers).map(({ base_url }) => parse(base_url)),
-  ];
+  learnPasswords([database, nats, ...[env.OTEL_EXPORTER_OTLP_ENDPOINT, env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT].map(parse)]);
   // With no password, what stands in a NATS user's place is a token.
-  const written = [...urls.map((url) => url?.password), nats?.password ? undefined : nats?.username];
-  remember(
-    ...written.flatMap((text) => (text ? [text, unescape(text)] : [])),
-    database?.searchParams.get("password") ?? undefined,
-  );
+  if (nats && !nats.password) remember(nats.username, unescape(nats.username));
+  remember(database?.searchParams.get("password") ?? undefined);
+}
+
+function learnPasswords(urls: (URL | null | undefined)[]): void {
+  for (const url of urls) if (url) remember(url.password, unescape(url.password));
 }
 
 /** Only the credentials matter, and a PostgreSQL URL may have no host. */

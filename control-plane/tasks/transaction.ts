@@ -4,6 +4,7 @@ import type { InvocationResult } from "../../proto/invocation.js";
 import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import { isActive, stateOf, Task } from "../../proto/task.js";
+import { pinOnTask } from "../../proto/telemetry/log.js";
 import { endLog } from "../fleet/log-batches.js";
 import { appendToLedger, type Happening } from "../ledger/ledger.js";
 import type { Tx } from "../prisma/database.js";
@@ -144,18 +145,21 @@ export async function transact<Row extends TaskRow, T>(
     const [row] = await lock(tx);
     if (!row) return undefined;
     const change = new TaskTransaction(tx, services, row);
-    const result = await work(change, row);
+    const result = await work(change, row).catch((error: unknown) => {
+      throw pinOnTask(error, change.task.id);
+    });
     await appendToLedger(tx, change.task.id, change.happenings);
     return { change, result };
   });
   if (!done) return undefined;
 
+  for (const observer of services.observers) observer(done.change);
   for (const effect of done.change.effects) {
     if (effect.type === "revoke") services.bus.signal("revoked", effect.invocation);
     if (effect.type === "review" || effect.type === "call") services.reviewDesk.wake();
     if (effect.type !== "start") continue;
     services.bus.announce(effect.invocation).catch((error: unknown) => {
-      services.log.warn({ err: error }, "an announcement failed, and will be repeated");
+      services.log.warn({ err: error, task: done.change.task.id }, "an announcement failed, and will be repeated");
     });
   }
   const { task, happenings, tends } = done.change;

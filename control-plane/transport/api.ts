@@ -1,14 +1,18 @@
-import Fastify from "fastify";
+import Fastify, { type FastifyBaseLogger } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
+import { createLog, readLogSettings } from "../../proto/telemetry/log.js";
 import type { TlsConfig } from "../../proto/tls-config.js";
 import { mask } from "../secrets/known.js";
 import type { Api } from "../services.js";
 
-export function createApi({ trust_proxy }: TlsConfig): Api {
-  // The logger writes each record whole.
-  const stream = { write: (record: string) => process.stderr.write(mask(record)) };
+export function createApi(
+  { trust_proxy }: TlsConfig,
+  log: FastifyBaseLogger = createLog(mask, readLogSettings()),
+): Api {
   return Fastify({
-    logger: { level: "warn", stream },
+    loggerInstance: log,
+    // A URL can hold a ticket, and runners make thousands of requests.
+    disableRequestLogging: true,
     bodyLimit: 2 << 20,
     trustProxy: trust_proxy.length > 0 && trust_proxy,
     forceCloseConnections: true,
