@@ -23,7 +23,7 @@ import { maskingResults } from "./secrets/results.js";
 import { learnSettings } from "./secrets/sources.js";
 import { keepMasking } from "./secrets/tails.js";
 import type { Services } from "./services.js";
-import { observe } from "./telemetry/observe.js";
+import { observe, type Timed } from "./telemetry/observe.js";
 import { createApi } from "./transport/api.js";
 import { Certificate } from "./transport/certificate.js";
 import { listen, type Addresses } from "./transport/listen.js";
@@ -44,7 +44,7 @@ export interface ControlPlaneOptions extends Host {
   host: string;
   port: number;
   readConfig: Services["readConfig"];
-  telemetry?: Telemetry;
+  telemetry: Telemetry;
 }
 
 export interface ControlPlane extends Addresses {
@@ -65,7 +65,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   const { db } = database;
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
-  const api = createApi(config.tls, options.telemetry?.log);
+  const api = createApi(config.tls, options.telemetry.log);
   const repositories = new Repositories(db, home, databaseUrl ? "database" : "disk");
   const services: Services = {
     db,
@@ -93,8 +93,9 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     throw error;
   });
   let addresses: Addresses;
+  let timed: Timed;
   try {
-    if (options.telemetry) await observe(services, options.telemetry);
+    timed = await observe(api, services, options.telemetry);
     await prepareTriggers(services);
     await addRoutes(api, services, options);
     addresses = await listen(api, { host, port }, certificate);
@@ -102,7 +103,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     await database.close();
     throw error;
   }
-  bus.serve(maskingResults(services, answerRunners(services)));
+  bus.serve(timed(maskingResults(services, answerRunners(services))));
   const sweeping = Promise.all([
     sweepUntilStopped(services),
     keepWatch(services),

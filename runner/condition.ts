@@ -46,6 +46,10 @@ export class Condition {
     };
   }
 
+  get freeDiskMb(): number | undefined {
+    return this.capacity?.freeDiskMb;
+  }
+
   /** Never rejects. */
   examine(): Promise<void> {
     return (this.examining ??= this.findFault()

@@ -31,12 +31,22 @@ export interface Workspace extends Trees {
   missing: string[];
 }
 
+interface Filling {
+  of: keyof Trees;
+  hidden: boolean;
+  agent?: Volume;
+}
+
 /** A sandbox on `image`, filled with one of the manifest's trees. It is destroyed when the lease ends, if not before. */
-export async function openSandbox(
+export function openSandbox(host: Host, use: Use, image: string, filling: Filling): Promise<Workspace> {
+  return use.lease.timeline.time("sandbox", startAndFill(host, use, image, filling));
+}
+
+async function startAndFill(
   { sandboxes, backend }: Host,
   { manifest, lease }: Use,
   image: string,
-  { of, hidden, agent }: { of: keyof Trees; hidden: boolean; agent?: Volume },
+  { of, hidden, agent }: Filling,
 ): Promise<Workspace> {
   const views = viewsOf(manifest);
   const source = hidden ? views.whole : views;

@@ -27,11 +27,12 @@ export async function invoke(host: Host, lease: Lease): Promise<InvocationResult
     const run = async (): Promise<Partial<InvocationResult>> => {
       const [manifest, workerImage] = await Promise.all([lease.manifest(), host.backend.workerImage(note)]);
       const { environment, update } = manifest;
+      lease.timeline.kind = manifest.kind;
       const environments = new Environments(host.backend, workerImage, { manifest, lease });
       if (manifest.kind === "setup") {
         return environment && update ? { image: await environments.lock(environment, update) } : {};
       }
-      const image = await environments.ensure(update ?? environment?.update);
+      const image = await lease.timeline.time("environment", environments.ensure(update ?? environment?.update));
       result.image = image;
       if (manifest.kind === "verifier") return new Verifier(host, { manifest, lease }, environments).run(image);
       const { agent: name } = manifest.route;
@@ -78,5 +79,5 @@ async function runWorker(
     lease.log.add("note", error.message);
   });
   if (!manifest.answers && !manifest.leads) host.sandboxes.startSpare(sandbox.image, manifest, lease.signal);
-  return work(sandbox, manifest, lease, host.spoolFolder);
+  return lease.timeline.time("agent", work(sandbox, manifest, lease, host.spoolFolder));
 }

@@ -12,6 +12,7 @@ import { LeadReply, type LeadCall } from "../proto/tree.js";
 import type { ControlPlane } from "./control-plane.js";
 import { Log } from "./log.js";
 import { onAbort, retry } from "./signals.js";
+import { Timeline } from "./telemetry/timeline.js";
 
 /** A blob request is given up after this long, so that a server that always fails it cannot hold a task for ever. */
 const PATIENCE_MS = 10 * 60_000;
@@ -19,6 +20,7 @@ const PATIENCE_MS = 10 * 60_000;
 /** The runner's side of one lease. Everything that it says about an invocation goes through here. */
 export class Lease {
   readonly log: Log;
+  readonly timeline: Timeline;
   private readonly ended = new AbortController();
   /** Aborts when the lease is lost, the task is cancelled or the runner stops. */
   readonly signal = this.ended.signal;
@@ -31,6 +33,7 @@ export class Lease {
     stopping: AbortSignal,
   ) {
     setMaxListeners(0, this.signal);
+    this.timeline = new Timeline(invocation);
     this.http = plane.http.with({ [LEASE_HEADER]: id });
     this.log = new Log((sequence, entries) =>
       this.tell({ type: "log", lease: id, sequence, batch: { version: 1, entries } }),
@@ -80,6 +83,7 @@ export class Lease {
   }
 
   async finish(result: InvocationResult): Promise<void> {
+    if (!this.signal.aborted) this.timeline.outcome = result.outcome;
     await this.log.close();
     await this.tell({ type: "result", lease: this.id, result });
   }

@@ -6,6 +6,7 @@ import type { Bus } from "../proto/bus/bus.js";
 import type { Endpoint } from "../proto/client.js";
 import type { ServerConfig } from "../proto/config.js";
 import { messageOf } from "../proto/status.js";
+import type { Telemetry } from "../proto/telemetry/telemetry.js";
 import { count } from "../proto/text.js";
 import { openBackend } from "./backend.js";
 import { CheckIns } from "./check-ins.js";
@@ -16,6 +17,7 @@ import { answerRollCalls } from "./health.js";
 import { hostOn, type Host } from "./host.js";
 import { invoke, mayBeOurs } from "./invocation.js";
 import type { Lease } from "./lease.js";
+import { watch } from "./telemetry/watch.js";
 
 const REAP_MS = 30_000;
 const GOODBYE_MS = 3000;
@@ -26,6 +28,7 @@ export interface RunnerOptions {
   settings: ServerConfig["runner"];
   bus: Bus;
   endpoint: Endpoint;
+  telemetry: Telemetry;
   /** Aborting it removes the runner's sandboxes. Their work is queued again. */
   stopping: AbortSignal;
   /** Aborting it lets the work in hand finish, and then stops the runner. */
@@ -42,6 +45,7 @@ export async function runRunner({
   settings,
   bus,
   endpoint,
+  telemetry,
   stopping: asked,
   draining = new AbortController().signal,
   shared = false,
@@ -67,12 +71,12 @@ export async function runRunner({
   using _answering = answerRollCalls(bus, holder.instance, backend);
   const running = new Set<Promise<void>>();
   try {
+    const run = await watch(telemetry, { checkIns, condition, running }, (lease) => runLease(host, lease, condition));
     void reap();
     await checkIns.hello(ending);
     await plane.checkUrl(ending);
     checkIns.keepUp(draining, stopping).catch(refused.abort.bind(refused));
     onReady?.();
-    const run = (lease: Lease): Promise<void> => runLease(host, lease, condition);
     await claimUntilDraining({ plane, holder, checkIns, run, running, draining, stopping });
     if (running.size > 0 && !stopping.aborted) {
       console.error(
@@ -100,7 +104,9 @@ async function runLease(host: Host, lease: Lease, condition: Condition): Promise
     const fault = mayBeOurs(result) ? await condition.blame() : undefined;
     await lease.finish(fault ? { ...result, outcome: "sandbox_lost", message: fault, gates: [] } : result);
   } catch (error) {
-    if (!lease.signal.aborted) console.error(`A result could not be reported: ${messageOf(error)}`);
+    if (!lease.signal.aborted) {
+      console.error(`The result of ${lease.timeline.invocation} could not be reported: ${messageOf(error)}`);
+    }
   } finally {
     lease.end();
   }

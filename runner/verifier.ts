@@ -59,7 +59,7 @@ export class Verifier {
     const workspace = await openSandbox(this.host, this.use, image, { of: "tree", hidden });
     try {
       await startServices(workspace.sandbox, manifest, lease.log);
-      return await verify(workspace, manifest, gates, lease.log);
+      return await lease.timeline.time("gates", verify(workspace, manifest, gates, lease.log));
     } catch (error) {
       const [first] = gates;
       if (!hidden || !first || !(error instanceof Stop) || error.outcome !== "service_failed") throw error;

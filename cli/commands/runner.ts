@@ -88,6 +88,7 @@ export async function runner(options: Options & { slots?: number }): Promise<und
       settings,
       bus,
       endpoint,
+      telemetry,
       stopping: stop.signal,
       draining,
       shared: true,

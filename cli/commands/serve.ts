@@ -103,6 +103,7 @@ async function serveUntilStopped(
         settings: config.runner,
         bus,
         endpoint: { url: localUrl, token },
+        telemetry,
         // A laptop that shuts down does not wait, and the work starts again with the server.
         stopping: draining,
       });

@@ -81,12 +81,13 @@ class Claim {
     const invocation = change.task.invocation?.id ?? "";
     if (await holdBack(services, change, invocation)) return false;
     await change.dispatch({ type: "claimed", invocation, runner: lease.runner.name });
-    await change.tx.$executeRaw`
+    const [leased] = await change.tx.$queryRaw<{ kind: string; queuedAt: Date }[]>`
       UPDATE invocation
       SET state = 'leased', lease = ${lease.id}, runner_id = ${lease.runner.id}, runner_instance = ${holder.instance},
           runner_boot = ${holder.boot}, claimed_at = ${new Date().toISOString()}::timestamptz,
           lease_expires_at = now() + make_interval(secs => ${services.config.fleet.lease_seconds})
-      WHERE id = ${invocation}`;
+      WHERE id = ${invocation} RETURNING kind, queued_at AS "queuedAt"`;
+    if (leased) change.measures.push({ type: "claimed", invocation, runner: lease.runner.name, ...leased });
     const warmth = warmthOf(change.task);
     if (!this.own.warm.includes(warmth)) await markWarm(change.tx, lease.runner.id, holder.instance, warmth);
     this.outcome.invocation = invocation;

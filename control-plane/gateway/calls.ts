@@ -90,6 +90,7 @@ export async function settle(services: Services, call: Call, settlement: Settlem
     });
     if (count === 0) return;
     await addSpend(change.tx, accountOf(change.task), call.startedAt, (cost ?? 0) - (call.reservation ?? 0));
+    change.measures.push({ type: "settled", call, outcome, httpStatus, tokens, microUsd: cost });
     change.record("model_call", {
       invocation: call.invocation,
       outcome,

@@ -49,7 +49,11 @@ export function learnVariables(): void {
   const { env } = process;
   remember(...(env[KEY_VARIABLE] ?? "").split(",").map((key) => key.trim()), env.PGPASSWORD);
   const [database, nats] = [env.COUNTERSIGN_DATABASE_URL, env[NATS_VARIABLE]].map(parse);
-  learnPasswords([database, nats, ...[env.OTEL_EXPORTER_OTLP_ENDPOINT, env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT].map(parse)]);
+  learnPasswords([
+    database,
+    nats,
+    ...[env.OTEL_EXPORTER_OTLP_ENDPOINT, env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT].map(parse),
+  ]);
   // With no password, what stands in a NATS user's place is a token.
   if (nats && !nats.password) remember(nats.username, unescape(nats.username));
   remember(database?.searchParams.get("password") ?? undefined);

@@ -10,6 +10,7 @@ import { appendToLedger, type Happening } from "../ledger/ledger.js";
 import type { Tx } from "../prisma/database.js";
 import { issueReceipt } from "../receipts/receipts.js";
 import type { Services } from "../services.js";
+import { tellObservers, type Measure } from "../telemetry/observer.js";
 import { ledBy } from "../tree/lead/children.js";
 import { standingOf } from "../tree/standing.js";
 import { changingColumnsOf } from "./columns.js";
@@ -26,6 +27,8 @@ export interface TaskRow {
 export class TaskTransaction {
   readonly happenings: Happening[] = [];
   readonly effects: Effect[] = [];
+  readonly measures: Measure[] = [];
+  readonly before: Task;
   task: Task;
   /** Whether it left the desk something to do. */
   tends = false;
@@ -35,7 +38,7 @@ export class TaskTransaction {
     private readonly services: Services,
     private readonly row: TaskRow,
   ) {
-    this.task = Task.parse(JSON.parse(row.document));
+    this.before = this.task = Task.parse(JSON.parse(row.document));
   }
 
   async dispatch(event: Event): Promise<void> {
@@ -153,7 +156,7 @@ export async function transact<Row extends TaskRow, T>(
   });
   if (!done) return undefined;
 
-  for (const observer of services.observers) observer(done.change);
+  tellObservers(services, done.change);
   for (const effect of done.change.effects) {
     if (effect.type === "revoke") services.bus.signal("revoked", effect.invocation);
     if (effect.type === "review" || effect.type === "call") services.reviewDesk.wake();

@@ -1,4 +1,4 @@
-import Fastify, { type FastifyBaseLogger } from "fastify";
+import Fastify, { LogController, type FastifyBaseLogger } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { createLog, readLogSettings } from "../../proto/telemetry/log.js";
 import type { TlsConfig } from "../../proto/tls-config.js";
@@ -12,7 +12,7 @@ export function createApi(
   return Fastify({
     loggerInstance: log,
     // A URL can hold a ticket, and runners make thousands of requests.
-    disableRequestLogging: true,
+    logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: 2 << 20,
     trustProxy: trust_proxy.length > 0 && trust_proxy,
     forceCloseConnections: true,

@@ -12,10 +12,13 @@ export interface LogSettings {
   level: (typeof LEVELS)[number];
 }
 
-/** Each warning and error that this process has logged, for the metrics. */
-export const troubles = { warn: 0, error: 0 };
-
 const culprits = new WeakMap<object, string>();
+let troubled: ((level: "warn" | "error") => void) | undefined;
+
+/** Hears of each warning and error that this process logs. */
+export function onTrouble(listener: typeof troubled): void {
+  troubled = listener;
+}
 
 export function readLogSettings(): LogSettings {
   const format = choice("COUNTERSIGN_LOG_FORMAT", FORMATS) ?? "text";
@@ -51,7 +54,7 @@ export function createLog(mask: (line: string) => string, { format, level }: Log
       hooks: {
         logMethod(record, write, number) {
           const name = pino.levels.labels[number];
-          if (name === "warn" || name === "error") troubles[name] += 1;
+          if (name === "warn" || name === "error") troubled?.(name);
           write.apply(this, record);
         },
       },

@@ -17,3 +17,10 @@ export function traceIdOf(task: string): string {
 export function spanIdOf(task: string, key: string): string {
   return sha256(`countersign span ${task} ${key}`).slice(0, 16);
 }
+
+export const ROOT_KEY = "submit";
+
+/** The span of an invocation's wait, under which its runner puts its own. */
+export function queueKey(invocation: string): string {
+  return `queue ${invocation}`;
+}

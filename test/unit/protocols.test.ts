@@ -51,6 +51,7 @@ beforeAll(async () => {
     configPath: "config.yaml",
     bus: { signal() {} },
     log: { warn() {} },
+    observers: [],
     inFlight: new Set(),
   };
 });
