@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { statSync } from "node:fs";
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { sha256 } from "../proto/hash.js";
@@ -10,6 +11,12 @@ import type { Services } from "./services.js";
 
 const POLL_MS = 200;
 const BOOT = randomUUID();
+
+/** The folder itself, since replicas in containers can share a host name and a path. */
+function identityOf(home: string): string {
+  const { dev, ino, birthtimeMs } = statSync(home);
+  return sha256(JSON.stringify([hostname(), dev, ino, birthtimeMs]));
+}
 
 /** Waits for its turn. */
 export async function withLock<T>(services: Services, name: string, work: () => Promise<T>): Promise<T> {
@@ -27,7 +34,7 @@ export async function ifUnlocked<T>(
   work: () => Promise<T>,
 ): Promise<{ result: T } | undefined> {
   const seconds = config.fleet.lease_seconds;
-  const replica = `${sha256(`${hostname()}\0${home}`)} `;
+  const replica = `${identityOf(home)} `;
   const holder = `${replica}${BOOT} ${randomUUID()}`;
   // One process holds a home, so a lock from an earlier boot of this replica need not be waited out.
   const taken = await db.$executeRaw`

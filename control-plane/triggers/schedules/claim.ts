@@ -13,22 +13,25 @@ import { owedSlots } from "./slots.js";
 export const OPEN = { in: ["starting", "running"] };
 export const NO_SERVER = "No server was running the schedule at that time.";
 
-/** A schedule that is new, or whose times have changed, owes nothing for the past. */
 export async function prepareSchedules({ db, config }: Services): Promise<void> {
-  await db.schedule.deleteMany({ where: { name: { notIn: Object.keys(config.schedules) } } });
-  for (const [name, { cron, time_zone }] of Object.entries(config.schedules)) {
-    await db.$executeRaw`
-      INSERT INTO schedule (name, rhythm, through) VALUES (${name}, ${`${cron} ${time_zone}`}, now())
-      ON CONFLICT (name) DO UPDATE SET rhythm = excluded.rhythm, through = excluded.through
-      WHERE schedule.rhythm <> excluded.rhythm`;
-  }
+  for (const [name, schedule] of Object.entries(config.schedules)) await prepare(db, name, schedule);
+}
+
+/** A schedule that is new, or whose times have changed, owes nothing for the past. */
+async function prepare(db: Tx, name: string, { cron, time_zone }: ScheduleConfig): Promise<void> {
+  await db.$executeRaw`
+    INSERT INTO schedule (name, rhythm, through) VALUES (${name}, ${`${cron} ${time_zone}`}, now())
+    ON CONFLICT (name) DO UPDATE SET rhythm = excluded.rhythm, through = excluded.through
+    WHERE schedule.rhythm <> excluded.rhythm`;
 }
 
 export async function claimSlots({ db, config }: Services): Promise<void> {
   const rows = new Map((await db.schedule.findMany()).map(({ name, through }) => [name, through]));
   for (const [name, schedule] of Object.entries(config.schedules)) {
     const through = rows.get(name);
-    if (through && nextSlot(schedule, through) <= new Date()) await db.$transaction((tx) => claim(tx, name, schedule));
+    // A replica with another configuration may have forgotten it.
+    if (!through) await prepare(db, name, schedule);
+    else if (nextSlot(schedule, through) <= new Date()) await db.$transaction((tx) => claim(tx, name, schedule));
   }
 }
 

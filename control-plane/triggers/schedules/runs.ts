@@ -10,6 +10,7 @@ import type { Services } from "../../services.js";
 import { findTask } from "../../tasks/lookup.js";
 import { changeTask } from "../../tasks/transaction.js";
 import type { Chores } from "../chores.js";
+import { isUntended } from "../forget.js";
 import { asFailure, isResting, isStored, launch, mayPass } from "../launch.js";
 import { entryOf } from "../settings.js";
 import { claimNow, claimSlots, missedEntry, NO_SERVER, OPEN } from "./claim.js";
@@ -29,8 +30,10 @@ export async function tendSchedules(services: Services, chores: Chores): Promise
   // First, so that a run which is over does not cost the next its turn.
   await settleRuns(services);
   await claimSlots(services);
-  for (const { id } of await db.scheduleRun.findMany({ where: { state: "starting", wakeAt: { lte: new Date() } } })) {
-    chores.start(lockOf(id), () => start(services, id));
+  const due = await db.scheduleRun.findMany({ where: { state: "starting", wakeAt: { lte: new Date() } } });
+  for (const { id, schedule, wakeAt, dueAt } of due) {
+    const isOwn = entryOf(services, "schedules", schedule) !== undefined;
+    if (isOwn || isUntended(wakeAt ?? dueAt)) chores.start(lockOf(id), () => start(services, id));
   }
 }
 

@@ -11,13 +11,11 @@ import { lockOf, sendDue } from "./send.js";
 
 // Turns the ledger into deliveries. Each webhook has its own cursor, so a new one hears nothing of the past.
 
-const CURSOR = "webhook ";
+export const CURSOR = "webhook ";
 const LOOK_BACK = 20;
 
 export async function prepareWebhooks({ db, config }: Services): Promise<void> {
-  const cursors = Object.keys(config.webhooks).map((name) => CURSOR + name);
-  await db.ledgerCursor.deleteMany({ where: { name: { startsWith: CURSOR, notIn: cursors } } });
-  for (const cursor of cursors) await openCursor(db, cursor);
+  for (const name of Object.keys(config.webhooks)) await openCursor(db, CURSOR + name);
 }
 
 export async function tendWebhooks(services: Services, chores: Chores): Promise<void> {
