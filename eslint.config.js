@@ -14,7 +14,14 @@ const MAY_IMPORT = {
   console: ["proto"],
 };
 /** The only commands that run on a server. Nothing may import them but lazily. */
-const SERVER_COMMANDS = ["cli/commands/serve.ts", "cli/commands/runner.ts", "cli/health/offline.ts"];
+const SERVER_COMMANDS = [
+  "cli/commands/serve.ts",
+  "cli/commands/runner.ts",
+  "cli/health/offline.ts",
+  "cli/admin/config.ts",
+  "cli/admin/migrate.ts",
+  "cli/admin/restore.ts",
+];
 
 /** Covers `import()` too, which no-restricted-imports does not. */
 function importRules(folder, allowed) {

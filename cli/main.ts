@@ -5,6 +5,7 @@ import { visible } from "../proto/text.js";
 import { paint, print } from "./output.js";
 import { createProgram } from "./program.js";
 import { rollBackInterruptedApplies } from "./recover.js";
+import { readSecretFiles } from "./secret-files.js";
 
 // A reader such as `head` may leave before we finish.
 for (const stream of [process.stdout, process.stderr]) {
@@ -14,6 +15,7 @@ for (const stream of [process.stdout, process.stderr]) {
 }
 
 const program = createProgram(async (handler) => {
+  readSecretFiles();
   await rollBackInterruptedApplies();
   const report = await handler();
   if (report) print(report, program.opts());

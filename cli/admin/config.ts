@@ -35,8 +35,9 @@ async function findBase(
 ): Promise<{ name: string; digest: Record<string, string> } | undefined> {
   try {
     const server = await findServer();
-    if (server)
+    if (server) {
       return { name: "the running server", ...(await ownerClient(server).get("/config/digest", ConfigDigest)) };
+    }
     if (isOwnFile) return undefined;
     const { config, path } = await loadConfig(options.config);
     return { name: path, digest: digestOf(config) };
@@ -67,8 +68,9 @@ export async function reload(options: Options): Promise<Report> {
 /** Keeps the next command from restarting a background server for a change that it has wholly taken up. */
 async function spareRestart({ sha256, previous_sha256, needs_restart }: Reloaded, { config }: Options): Promise<void> {
   const server = await findServer();
-  if (!server?.background || needs_restart.length > 0 || server.settings !== settingsHash(config, previous_sha256))
+  if (!server?.background || needs_restart.length > 0 || server.settings !== settingsHash(config, previous_sha256)) {
     return;
+  }
   const { keys, variables } = await loadConfig(config);
   if (![...keys, ...variables].every((name) => name in server.variables)) return;
   writeHomeFile(SERVER_FILE, JSON.stringify({ ...server, settings: settingsHash(config, sha256) }));

@@ -1,17 +1,23 @@
 import { NATS_VARIABLE, NatsAccess, natsUrl, runnerPermissions } from "../../proto/bus/nats-access.js";
+import { nkeyOf } from "../../proto/bus/nkey.js";
+import { sha256 } from "../../proto/hash.js";
 import { count, visible } from "../../proto/text.js";
+import { tokenId } from "../../proto/token.js";
 import { connect } from "../connect.js";
 import { variable } from "../home.js";
 import { ok, tell, type Options, type Report } from "../output.js";
 import { replaceFile } from "../replace-file.js";
+import { givenRunnerToken } from "./runner-token.js";
 
 const PASSWORD_VARIABLE = "COUNTERSIGN_NATS_PASSWORD";
 const ADVICE =
   "# Before a reload, see that the configuration has a jetstream block. The --jetstream flag does not outlast one.";
 const DEFAULT_USER = "countersign";
 
-export async function natsConfig(options: Options & { output?: string }): Promise<Report> {
-  const { server_user, runners } = await (await connect(options)).get("/nats", NatsAccess);
+export async function natsConfig(options: Options & { offline?: boolean; output?: string }): Promise<Report> {
+  const { server_user, runners } = options.offline
+    ? firstAccess()
+    : await (await connect(options)).get("/nats", NatsAccess);
   // The server never gives out its password, so it can come only from this shell.
   const own = natsUrl(variable(NATS_VARIABLE) ?? "localhost");
   const user = server_user ?? (own.password ? own.user : DEFAULT_USER);
@@ -45,6 +51,14 @@ export async function natsConfig(options: Options & { output?: string }): Promis
   replaceFile(output, `${config}\n`);
   const next = password ? "\nNext: nats-server --signal reload" : "";
   return ok(`Wrote ${output}. ${message}${next}`, { ...fields, config: undefined, output });
+}
+
+/** NATS must let a server in before any can be asked. */
+function firstAccess(): NatsAccess {
+  const token = givenRunnerToken();
+  const { user, password } = natsUrl(variable(NATS_VARIABLE) ?? "localhost");
+  const runner = { name: "of this installation", token: tokenId(sha256(token)), nkey: nkeyOf(token).publicKey };
+  return { version: 1, server_user: password ? user : null, runners: [runner] };
 }
 
 /** nats-server reads \x escapes, and not JSON's \u. */

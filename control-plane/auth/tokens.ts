@@ -73,8 +73,8 @@ export async function issueToken(
   holder: Actor & { id: string },
   terms: Terms,
   by: Actor | null,
+  token = newToken(),
 ): Promise<Issued> {
-  const token = newToken();
   const natsKey = holder.kind === "runner" ? nkeyOf(token).publicKey : null;
   const row = await tx.token.create({ data: { ...terms, natsKey, sha256: sha256(token), principalId: holder.id } });
   const { use, label, scope, repositories, expiresAt } = row;
