@@ -3,8 +3,8 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
-    // These need root and a cluster, and have a configuration of their own.
-    exclude: ["test/cluster/**"],
+    // These need root, and have configurations of their own.
+    exclude: ["test/cluster/**", "test/deploy/**"],
     globalSetup: "test/support/global-setup.ts",
     // Generous, so that a busy machine fails nothing. No test measures speed.
     testTimeout: 180_000,

@@ -1,0 +1,3 @@
+# A runner reads only this section: see docs/configuration.md.
+runner:
+  slots: 4
