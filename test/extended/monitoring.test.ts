@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Installation } from "../../scripts/lib/installation.mjs";
 import { startProvider, USAGE } from "../../scripts/lib/scripted-provider.mjs";
-import { script, SCRIPT_ROUTE, Team } from "../support/deployments.js";
+import { Embedded, script, SCRIPT_ROUTE, Team } from "../support/deployments.js";
 import { panelQueries, rules, scrape, spansIn, startPrometheus, sum, unserved } from "../support/monitoring.js";
 import { end, freePort, printed } from "../support/servers.js";
 import { MODEL, REQUEST, standIn } from "../support/stand-in.js";
@@ -251,6 +251,34 @@ describe("@slow", () => {
     await expect.poll(empty, { interval: 1000 }).toEqual([]);
     const [{ rules: loaded }] = (await prometheus.get("rules")).groups;
     expect(loaded.map(({ health, state }) => `${health} ${state}`)).toEqual(rules.map(() => "ok inactive"));
+  });
+
+  test("an embedded server has it all, links children to their parent, and works on past a collector that refuses", async () => {
+    const refusing = await startReceiver(() => [400]);
+    const address = `127.0.0.1:${await freePort()}`;
+    const env = {
+      COUNTERSIGN_TELEMETRY_LISTEN: address,
+      OTEL_EXPORTER_OTLP_ENDPOINT: refusing.url,
+      OTEL_EXPORTER_OTLP_PROTOCOL: "http/json",
+    };
+    const alone = await Embedded.start({ env });
+    onTestFinished(() => alone.remove().then(refusing.close));
+    const parent = await alone.run(alone.repository({ "a.txt": "a\n" }), "echo b >a.txt", "--attempts", "2");
+    expect(parent, parent.message).toMatchObject({ status: "ok" });
+    const samples = await scrape(address);
+    const values = ["queue_depth", "tasks_submitted_total", "runner_slots"].map((name) => sum(samples, name));
+    expect(values).toEqual([0, 3, expect.any(Number)]);
+
+    // A stop sends what is left.
+    await alone.json(["stop"]);
+    const roots = spansIn(refusing.requests).filter(({ name }) => name === "task");
+    const { traceId, spanId } = roots.find(({ attributes }) => attributes["countersign.task"] === parent.id);
+    expect(roots.flatMap(({ links }) => links)).toMatchObject([
+      { traceId, spanId },
+      { traceId, spanId },
+    ]);
+    expect(spansIn(refusing.requests).filter(({ name }) => name === "run worker")).toHaveLength(2);
+    expect(readFileSync(join(alone.server.home, "server.log"), "utf8")).toContain("Spans were not sent: Bad Request");
   });
 
   test("nothing is loaded that was not asked for, and bad variables for traces only give a warning", async () => {
