@@ -14,6 +14,8 @@ export function createApi(
     // A URL can hold a ticket, and runners make thousands of requests.
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: 2 << 20,
+    // Getting ready reads the database, and a slow one is no reason to give up.
+    pluginTimeout: 0,
     trustProxy: trust_proxy.length > 0 && trust_proxy,
     forceCloseConnections: true,
     return503OnClosing: false,

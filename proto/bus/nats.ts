@@ -14,6 +14,8 @@ const QUEUE = "control-plane";
 const NOTICE_MS = 10_000;
 const PULL_MS = 2000;
 const REPLY_MS = 5000;
+/** Making a stream waits for the disk. */
+const CREATE_MS = 20_000;
 const CONSUMER = "runners";
 /** Nobody knows how many runners there are, so a roll call stays open this long. */
 const ROLL_CALL_MS = 1500;
@@ -36,7 +38,7 @@ export class NatsBus implements Bus {
 
   /** For the control plane. Safe to repeat. */
   async createQueue(): Promise<void> {
-    const manager = await this.nats.jetstreamManager().catch((error: unknown) => {
+    const manager = await this.nats.jetstreamManager({ timeout: CREATE_MS }).catch((error: unknown) => {
       throw new Failure("transport_error", `NATS has no JetStream (${messageOf(error)}). Start it with --jetstream.`);
     });
     const stream = {

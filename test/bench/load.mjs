@@ -11,7 +11,15 @@ export async function load(file) {
   try {
     const outfile = join(folder, "bundle.mjs");
     const entryPoints = [join(import.meta.dirname, file)];
-    await build({ entryPoints, outfile, bundle: true, format: "esm", platform: "node", packages: "external" });
+    await build({
+      entryPoints,
+      outfile,
+      bundle: true,
+      format: "esm",
+      platform: "node",
+      target: "node20.19",
+      packages: "external",
+    });
     return await import(pathToFileURL(outfile));
   } finally {
     rmSync(folder, { recursive: true });

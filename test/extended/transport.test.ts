@@ -23,7 +23,8 @@ const PASSWORD = 'p@ss "$wörd\\ 1';
 const authority = createAuthority();
 const ca = readFileSync(authority.file, "utf8");
 const pair = authority.issue("server");
-const NATS_TLS = `tls { cert_file: "${pair.cert_file}", key_file: "${pair.key_file}" }\n`;
+// By default NATS allows two seconds for a handshake, which a busy machine can miss.
+const NATS_TLS = `tls { cert_file: "${pair.cert_file}", key_file: "${pair.key_file}", timeout: 60 }\n`;
 
 const cs = new Team();
 let repository, replica, replicaProcess, token, natsUrl;

@@ -4,12 +4,20 @@ import { createApi } from "../../control-plane/transport/api.js";
 import { MemoryBus } from "../../proto/bus/memory.js";
 import { ServerConfig } from "../../proto/config.js";
 
-/** With no database: no request is served. */
+/** With a database that holds nothing: no request is served. */
 export async function buildApi(onRoute = (_route) => {}) {
   const config = ServerConfig.parse({});
   const api = createApi(config.tls);
   api.addHook("onRoute", onRoute);
-  const services = { config, configPath: "", home: "", bus: new MemoryBus(), stopping: new AbortController().signal };
+  const db = { $queryRaw: async () => [], revision: { count: async () => 0 } };
+  const services = {
+    db,
+    config,
+    configPath: "",
+    home: "",
+    bus: new MemoryBus(),
+    stopping: new AbortController().signal,
+  };
   await addRoutes(api, services, {});
   return api;
 }

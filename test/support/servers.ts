@@ -65,7 +65,7 @@ export async function startNats(config?: string) {
   const file = join(folder, "nats.conf");
   // JetStream stops answering at a reload if only a flag turned it on.
   const configure = (text) => writeFileSync(file, `jetstream { store_dir: "${join(folder, "store")}" }\n${text}`);
-  configure(config ?? 'authorization { user: fleet, password: "p@ss" }');
+  configure(config ?? 'authorization { user: fleet, password: "p@ss", timeout: 60 }');
   const args = ["-a", "127.0.0.1", "-p", "-1", "-c", file];
   const child = spawn("nats-server", args, { env: { PATH: `${process.env.PATH}:/usr/sbin` } });
   const [, address] = await printed(child, /client connections on (\S+)[^]*Server is ready/);
