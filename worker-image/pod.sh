@@ -24,6 +24,15 @@ become() {
   eval "$2"
 }
 
+# Whether this script is still running after that many seconds.
+lasts() {
+  ! timeout "$1" tail -s 0.1 --pid=$$ -f /dev/null
+}
+
+has_writer() {
+  ls -l /proc/[0-9]*/fd | grep -q "^l-w.* $1\."
+}
+
 case $action in
   # The kubelet gives a volume to root, so the worker makes folders of its own in it, and those are what is mounted.
   lay-out)
@@ -67,7 +76,8 @@ case $action in
     ;;
 
   # relay: runs a command that may leave a process behind. An exec lasts for as long as anything holds its output,
-  # so the command gets other pipes, which are read until two seconds after it ends.
+  # so the command gets other pipes. What it leaves has them for two seconds. If it left nothing, then the runner is
+  # slow to read, and is waited for.
   relay)
     IFS= read -r command
     fifo=/dev/shm/countersign-$$
@@ -80,7 +90,7 @@ case $action in
     exec >/dev/null 2>&1
     (rm $fifo.1 $fifo.2; become "$command") >$fifo.1 2>$fifo.2
     status=$?
-    { timeout 2 tail -s 0.1 --pid=$$ -f /dev/null || kill $stdout $stderr; } &
+    { lasts 2 && { has_writer $fifo || lasts 120; } && kill $stdout $stderr; } &
     wait $stdout $stderr
     trap - EXIT
     finish $status

@@ -3,7 +3,7 @@ import { Stop } from "./sandbox.js";
 
 /** Most storage cannot cap a disk, so it is measured. At the limit there is still room to capture the work. */
 export class DiskLimit {
-  /** Nothing is stopped while no command is running. */
+  /** Nothing is measured or stopped while no command is running. */
   execs = 0;
   private reached = new AbortController();
 
@@ -19,6 +19,7 @@ export class DiskLimit {
     const stop = overDisk(this.limitMb);
     let sizeWhenStopped: number | undefined;
     while (await sleep(everyMs, true, { signal: ended }).catch(() => false)) {
+      if (this.execs === 0) continue;
       const size = await bytesWritten().catch(() => 0);
       if (size < this.limitMb * 2 ** 20 + (sizeWhenStopped ?? 0) || this.execs === 0) continue;
       if (sizeWhenStopped !== undefined) return stop;

@@ -82,8 +82,7 @@ export interface Sandbox {
   destroy(): Promise<void>;
 }
 
-/** Destroys the sandbox when `signal` aborts. */
+/** Destroys the sandbox when `signal` aborts. One that has died needs that too, or the reaper takes it to be in use. */
 export function tie(sandbox: Sandbox, signal: AbortSignal): void {
-  const untie = onAbort([signal], () => void sandbox.destroy());
-  onAbort([sandbox.ended], untie);
+  onAbort([signal], () => void sandbox.destroy());
 }
