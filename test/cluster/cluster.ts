@@ -1,25 +1,13 @@
 // A real single-node Kubernetes, private to one run of tests. It needs root.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
-import { connect, type Server } from "node:net";
+import type { Server } from "node:net";
 import { join } from "node:path";
-import { pipeline, Readable } from "node:stream";
-import { text } from "node:stream/consumers";
-import Docker from "dockerode";
+import { exposeIn, output, sendImages } from "../support/namespaces.js";
 
 const SCRIPT = join(import.meta.dirname, "cluster.sh");
 export const NODE_ADDRESS = "10.200.0.1";
 /** It holds no agent. */
 export const SANDBOX_IMAGE = "localhost/countersign-test-pods:1";
-
-async function output([program, ...args]: string[], input: string | NodeJS.ReadableStream = "") {
-  const child = spawn(program, args, { env: { PATH: process.env.PATH, K8S_PATH: process.env.K8S_PATH } });
-  pipeline(typeof input === "string" ? Readable.from([input]) : input, child.stdin, () => {});
-  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
-  if (code !== 0) throw new Error(`${args.join(" ")} exited with ${code}:\n${stdout}${stderr}`);
-  return stdout.trim();
-}
 
 export class Cluster {
   private readonly exposed: Server[] = [];
@@ -59,22 +47,12 @@ export class Cluster {
 
   /** Copies images from the Docker engine to the node. */
   async load(...tags: string[]) {
-    for (const tag of tags) await output([SCRIPT, "load", this.folder, "-"], await new Docker().getImage(tag).get());
+    await sendImages(tags, [SCRIPT, "load", this.folder, "-"]);
   }
 
   /** Makes a server on this machine's loopback answer on the same port of `address` in the cluster's network. */
   async expose(port: number, address = "127.0.0.1") {
-    // A socket stays in the network where it was made, whichever process holds it.
-    const source = `const server = require("net").createServer();
-      server.listen(${port}, "${address}", () => process.send("", server, () => process.exit()))`;
-    const [program, ...args] = [...this.prefix, process.execPath, "-e", source];
-    const child = spawn(program, args, { stdio: ["ignore", "inherit", "inherit", "ipc"] });
-    const server = await new Promise<Server>((resolve, reject) => {
-      child.on("message", (_, handle) => resolve(handle as Server));
-      child.on("close", () => reject(new Error(`Port ${port} could not be opened in the cluster.`)));
-    });
-    server.on("connection", (socket) => pipeline(socket, connect(port, "127.0.0.1"), socket, () => {}));
-    this.exposed.push(server);
+    this.exposed.push(await exposeIn(this.prefix, port, address));
   }
 
   unexpose() {
