@@ -33,7 +33,7 @@ export async function announceQueued(services: Services): Promise<void> {
       AND (not_before IS NULL OR not_before <= ${now}::timestamptz)
     ORDER BY queued_at LIMIT ${MOST_ANNOUNCEMENTS}`;
   await Promise.all(queued.map(({ id }) => bus.announce(id))).catch(async (error: unknown) => {
-    // JetStream turns itself off when its disk fills, until NATS is restarted. An offer does not need it.
+    // JetStream can stop or hang when its disk fills, until NATS is restarted. An offer does not need it.
     offer(services, heads, await readProcesses(db));
     throw error;
   });

@@ -17,8 +17,9 @@ export async function sweepUntilStopped(services: Services): Promise<void> {
       await vouchForCalls(services);
       await releaseHeld(services);
       services.reviewDesk.wake();
-      await announceQueued(services);
     }),
+    // Apart, since it waits for JetStream.
+    repeat(services, () => announceQueued(services)),
   ]);
 }
 

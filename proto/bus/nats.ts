@@ -6,7 +6,7 @@ import { codeOf, Failure, messageOf } from "../status.js";
 import type { Bus, RequestHandler } from "./bus.js";
 import { RunnerReply, WorkNotice, type RequestEnvelope, type Signal } from "./messages.js";
 import { INBOX, NEXT_SUBJECT, REQUEST_SUBJECT, ROLL_CALL_SUBJECT, signalSubject, WORK_SUBJECT } from "./nats-access.js";
-import { connectToNats, KeyRefused, type NatsTerms } from "./nats-connection.js";
+import { connectToNats, KeyRefused, type Connection, type NatsTerms } from "./nats-connection.js";
 
 export const WORK_STREAM = "COUNTERSIGN_WORK";
 const QUEUE = "control-plane";
@@ -21,9 +21,12 @@ const CONSUMER = "runners";
 const ROLL_CALL_MS = 1500;
 
 export class NatsBus implements Bus {
+  private forQueue?: Promise<NatsConnection>;
+
   private constructor(
     private readonly nats: NatsConnection,
     private readonly hasKey: boolean,
+    private readonly connectAgain: () => Promise<Connection>,
   ) {}
 
   /** It is signed in with a runner's own key, and has only a runner's permissions. NATS may ask for that at any reconnection. */
@@ -33,13 +36,14 @@ export class NatsBus implements Bus {
 
   static async connect(address: string, terms: NatsTerms = {}): Promise<NatsBus> {
     const { nats, hasKey } = await connectToNats(address, terms);
-    return new NatsBus(nats, hasKey);
+    return new NatsBus(nats, hasKey, () => connectToNats(address, terms));
   }
 
   /** For the control plane. Safe to repeat. */
-  async createQueue(): Promise<void> {
-    const manager = await this.nats.jetstreamManager({ timeout: CREATE_MS }).catch((error: unknown) => {
-      throw new Failure("transport_error", `NATS has no JetStream (${messageOf(error)}). Start it with --jetstream.`);
+  async createQueue(timeout = CREATE_MS): Promise<void> {
+    const manager = await (await this.queue()).jetstreamManager({ timeout }).catch((error: unknown) => {
+      const next = "Start it with --jetstream. If its disk has been full, restart it.";
+      throw new Failure("transport_error", `NATS has no JetStream (${messageOf(error)}). ${next}`);
     });
     const stream = {
       name: WORK_STREAM,
@@ -58,9 +62,9 @@ export class NatsBus implements Bus {
 
   async announce(invocation: string): Promise<void> {
     const notice: WorkNotice = { version: 1, invocation };
-    const publish = (): Promise<unknown> =>
-      this.nats.jetstream().publish(`${WORK_SUBJECT}.${invocation}`, JSON.stringify(notice));
-    await publish().catch(() => this.createQueue().then(publish));
+    const publish = async (): Promise<unknown> =>
+      (await this.queue()).jetstream().publish(`${WORK_SUBJECT}.${invocation}`, JSON.stringify(notice));
+    await publish().catch(() => this.createQueue(REPLY_MS).then(publish));
   }
 
   async nextAnnouncement(signal: AbortSignal): Promise<void> {
@@ -106,9 +110,11 @@ export class NatsBus implements Bus {
   async check(): Promise<string> {
     const name = `NATS at ${this.nats.getServer()}`;
     if (this.restricted) return `${name}, with this runner's own key`;
-    await this.nats.jetstreamManager().catch((error: unknown) => {
-      throw new Failure("transport_error", `${name} does not answer, or has no JetStream (${messageOf(error)}).`);
-    });
+    await this.queue()
+      .then((nats) => nats.jetstreamManager())
+      .catch((error: unknown) => {
+        throw new Failure("transport_error", `${name} does not answer, or has no JetStream (${messageOf(error)}).`);
+      });
     return `${name}, with JetStream`;
   }
 
@@ -150,12 +156,29 @@ export class NatsBus implements Bus {
     };
   }
 
-  close(): Promise<void> {
-    return this.nats.close();
+  async close(): Promise<void> {
+    await this.nats.close();
+    await (await this.forQueue?.catch(() => undefined))?.close();
+  }
+
+  /** JetStream can hang once its disk has filled, and then stalls each connection that uses it. So it gets its own. */
+  private async queue(): Promise<NatsConnection> {
+    if (this.nats.isClosed()) return this.nats;
+    this.forQueue ??= this.connectAgain().then(
+      ({ nats }) => {
+        void nats.closed().then(() => (this.forQueue = undefined));
+        return nats;
+      },
+      (error: unknown) => {
+        this.forQueue = undefined;
+        throw error;
+      },
+    );
+    return this.forQueue;
   }
 
   private async pullNotice(): Promise<WorkNotice | undefined> {
-    const consumer = await this.nats.jetstream().consumers.get(WORK_STREAM, CONSUMER);
+    const consumer = await (await this.queue()).jetstream().consumers.get(WORK_STREAM, CONSUMER);
     const message = await consumer.next({ expires: PULL_MS });
     // Acknowledged before the claim, since whatever stays queued is announced again.
     message?.ack();
