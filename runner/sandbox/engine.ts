@@ -77,7 +77,9 @@ export class Engine {
       all: true,
       filters: { label: [`${RUNNER_LABEL}=${this.instance}`] },
     });
-    const orphans = containers.filter(({ Names }) => !Names.some((name) => this.live.has(name.slice(1))));
+    // After a crash, an engine can list a container with no names at all.
+    const inUse = (names: string[] | null): boolean => names?.some((name) => this.live.has(name.slice(1))) ?? false;
+    const orphans = containers.filter(({ Names }) => !inUse(Names));
     await Promise.allSettled(orphans.map(({ Id }) => this.docker.getContainer(Id).remove({ force: true, v: true })));
   }
 
