@@ -35,11 +35,12 @@ export async function freePort() {
   return port;
 }
 
-export async function startPostgres() {
+/** A new database in a folder under `parent`, which also gets its socket. */
+export function preparePostgres(parent = "/tmp") {
   const debian = existsSync("/usr/lib/postgresql")
     ? readdirSync("/usr/lib/postgresql").map((version) => `/usr/lib/postgresql/${version}/bin`)
     : [];
-  const folder = mkdtempSync("/tmp/countersign-pg-");
+  const folder = mkdtempSync(join(parent, "countersign-pg-"));
   // PostgreSQL refuses to run as root.
   const user = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
   if (user.uid) chownSync(folder, user.uid, user.gid);
@@ -47,7 +48,13 @@ export async function startPostgres() {
   execFileSync("initdb", ["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync"], options);
   // Not UTC, since a real server often is not.
   const settings = ["listen_addresses=", `unix_socket_directories=${folder}`, "fsync=off", "timezone=America/New_York"];
-  const child = spawn("postgres", ["-D", "data", ...settings.flatMap((setting) => ["-c", setting])], options);
+  const flags = ["-D", "data", ...settings.flatMap((setting) => ["-c", setting])];
+  return { folder, launch: () => spawn("postgres", flags, options) };
+}
+
+export async function startPostgres() {
+  const { folder, launch } = preparePostgres();
+  const child = launch();
   await printed(child, /ready to accept connections/);
   return {
     url: `postgresql://postgres@localhost/postgres?host=${folder}`,
