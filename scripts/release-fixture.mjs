@@ -102,7 +102,9 @@ try {
   const repositories = Object.entries(roots).map(([name, root]) => {
     return { name, files: FILES[name], commit: `${git(root, "cat-file", "commit", "HEAD")}\n` };
   });
-  save("store.json", { config, repositories, ...(await readDatabase()) });
+  // It seals only this throwaway store's signing key.
+  const secret = readFileSync(join(old.home, "secret-key"), "utf8");
+  save("store.json", { config, repositories, secret, ...(await readDatabase()) });
   save("printed.json", tasks);
   cpSync(join(old.home, "packs"), join(folder, "packs"), { recursive: true });
 } finally {

@@ -72,7 +72,7 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("release-")
     for (const repository of store.repositories) roots[repository.name] = checkOut(cs.caller, repository);
     await restore(cs.server.home, store, roots);
     cpSync(join(FIXTURES, release, "packs"), join(cs.server.home, "packs"), { recursive: true });
-    writeFiles(cs.server.home, { token: TOKEN });
+    writeFiles(cs.server.home, { token: TOKEN, ...(store.secret && { "secret-key": store.secret }) });
     await cs.startServer();
   });
   afterAll(() => cs.remove());
@@ -111,7 +111,7 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("release-")
     expect(read(root, "a.txt")).toBe("one\nwaiting\n");
   });
 
-  test("pushes on the old approval a commit with no receipt", async () => {
+  test("pushes on the old approval, with its receipt if it had one", async () => {
     const { id, binding, approval } = old.approved;
     const bare = join(cs.caller.folder, "remotes/app.git");
     git(cs.caller.folder, "clone", "--quiet", "--bare", anotherCheckout(), bare);
@@ -119,13 +119,14 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("release-")
     const { push, message } = await cs.json(["push", id, "--repo", "app"]);
     expect(push, message).toBeTruthy();
     const committer = `committer .* ${Math.floor(Date.parse(approval.at) / 1000)} \\+0000`;
-    expect(git(bare, "cat-file", "commit", push.commit)).toMatch(
-      new RegExp(`\\n${committer}\\n\\n[^]*${binding}\\nCountersign-Approved-By: owner \\(user\\)$`),
+    const signed = store.tables.receipt !== undefined;
+    const trailers = `${binding}\\nCountersign-Approved-By: owner \\(user\\)${signed ? "\\nCountersign-Receipt: .+" : ""}`;
+    expect(git(bare, "cat-file", "commit", push.commit)).toMatch(new RegExp(`\\n${committer}\\n[^]*${trailers}$`));
+    const file = join(cs.caller.folder, "receipt.json");
+    expect(await cs.json(["receipt", id, "--output", file])).toMatchObject(
+      signed ? { code: 0 } : { code: 2, message: expect.stringContaining("earlier release") },
     );
-    expect(await cs.json(["receipt", id])).toMatchObject({
-      code: 2,
-      message: expect.stringContaining("earlier release"),
-    });
+    if (signed) expect(await cs.json(["verify", file])).toMatchObject({ code: 0 });
   });
 
   test("applies on the old approval", async () => {
