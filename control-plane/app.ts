@@ -91,6 +91,7 @@ export async function addRoutes(api: Api, services: Services, { requestStop, ser
     async () => ({
       version,
       pid: process.pid,
+      idempotency_keys: true,
       public_url: services.config.public_url,
       active_tasks: await services.db.task.count({ where: { state: { in: ["queued", "running"] } } }),
     }),

@@ -40,6 +40,8 @@ export const ServerInfo = z.object({
   version: z.string(),
   pid: z.int(),
   active_tasks: z.int(),
+  /** An earlier release ignores the header, so a submission to it must not be repeated. */
+  idempotency_keys: z.boolean().optional(),
   public_url: z.string().optional(),
 });
 

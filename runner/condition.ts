@@ -28,7 +28,7 @@ export class Condition {
   constructor(
     private readonly backend: Backend,
     private readonly settings: ServerConfig["runner"],
-    private readonly shared: boolean,
+    readonly shared: boolean,
     private readonly draining: AbortSignal,
   ) {}
 

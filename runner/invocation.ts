@@ -4,6 +4,7 @@ import { clip, listSome } from "../proto/text.js";
 import { Environments } from "./environments/environments.js";
 import { openSandbox, type Host, type Use } from "./host.js";
 import type { Lease } from "./lease.js";
+import { Unanswered } from "./sandbox/patience.js";
 import { Stop, type Volume } from "./sandbox/sandbox.js";
 import { startServices } from "./services.js";
 import { untilAborted } from "./signals.js";
@@ -11,7 +12,7 @@ import { Verifier } from "./verifier.js";
 import { work } from "./work.js";
 
 /** One use of one sandbox. Every failure becomes an outcome. */
-export async function invoke(host: Host, lease: Lease): Promise<InvocationResult> {
+export async function invoke(host: Host, lease: Lease, shared: boolean): Promise<InvocationResult> {
   const result: InvocationResult = {
     version: 1,
     outcome: "completed",
@@ -44,7 +45,7 @@ export async function invoke(host: Host, lease: Lease): Promise<InvocationResult
     const ending = await untilAborted(run(), lease.signal);
     return { ...result, ...ending };
   } catch (error) {
-    return { ...result, outcome: outcomeOf(error), message: clip(messageOf(error), 4000) };
+    return { ...result, outcome: outcomeOf(error, shared), message: clip(messageOf(error), 4000) };
   }
 }
 
@@ -56,7 +57,9 @@ export function mayBeOurs({ outcome, gates }: InvocationResult): boolean {
 }
 
 /** A failure that has no name of its own may be passing, so the sandbox counts as lost and is tried again. */
-function outcomeOf(error: unknown): Outcome {
+function outcomeOf(error: unknown, shared: boolean): Outcome {
+  // Another runner's engine may answer. The only runner says what is wrong.
+  if (error instanceof Unanswered && shared) return "sandbox_lost";
   if (error instanceof Stop) return error.outcome;
   return error instanceof Failure && error.status !== "transport_error" ? "sandbox_unavailable" : "sandbox_lost";
 }

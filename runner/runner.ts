@@ -100,7 +100,7 @@ export async function runRunner({
 
 async function runLease(host: Host, lease: Lease, condition: Condition): Promise<void> {
   try {
-    const result = await invoke(host, lease);
+    const result = await invoke(host, lease, condition.shared);
     const fault = mayBeOurs(result) ? await condition.blame() : undefined;
     await lease.finish(fault ? { ...result, outcome: "sandbox_lost", message: fault, gates: [] } : result);
   } catch (error) {

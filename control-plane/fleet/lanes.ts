@@ -7,7 +7,7 @@ import type { Tx } from "../prisma/database.js";
 
 // The queue, as one lane for each user, priority and need. A claim reads only the head of each, however long they are.
 
-/** Each user's use is what they hold, and their part of this many of the latest claims. */
+/** Each user's use is what they hold, and their part of the latest claims: this many, or two for each lane. */
 const RECENT = 20;
 /** For a task of high priority, its user's use counts this much less. */
 const HIGH_WEIGHT = 4;
@@ -61,7 +61,8 @@ export async function readHeads(db: Tx, now: string): Promise<Head[]> {
       SELECT (SELECT user_name FROM task WHERE id = task_id), count(*)::int AS use
       FROM (SELECT task_id FROM invocation WHERE state = 'leased' AND runner_id IS NOT NULL
             UNION ALL
-            (SELECT task_id FROM invocation WHERE claimed_at IS NOT NULL ORDER BY claimed_at DESC LIMIT ${RECENT})) claims
+            (SELECT task_id FROM invocation WHERE claimed_at IS NOT NULL ORDER BY claimed_at DESC
+             LIMIT greatest(${RECENT}::int, (SELECT 2 * count(lane) FROM lanes)))) claims
       GROUP BY 1
     )
     SELECT lane, warmth, created_at AS "createdAt", updated_at AS since, coalesce(use, 0) AS use
@@ -75,8 +76,14 @@ export async function readHeads(db: Tx, now: string): Promise<Head[]> {
 
 export function inTurn<T extends Pick<Head, "needs" | "use" | "createdAt">>(heads: T[]): T[] {
   const isLow = ({ needs }: T): number => Number(needs.priority === "low");
+  // Whoever has had no turn lately is next, however many others ask for priority.
+  const isServed = ({ use }: T): number => Number(use > 0);
   const share = ({ needs, use }: T): number => (use + 1) / (needs.priority === "high" ? HIGH_WEIGHT : 1);
   return heads.toSorted(
-    (a, b) => isLow(a) - isLow(b) || share(a) - share(b) || a.createdAt.getTime() - b.createdAt.getTime(),
+    (a, b) =>
+      isLow(a) - isLow(b) ||
+      isServed(a) - isServed(b) ||
+      share(a) - share(b) ||
+      a.createdAt.getTime() - b.createdAt.getTime(),
   );
 }

@@ -18,7 +18,7 @@ export function offer({ bus }: Services, heads: Head[], processes: Process[]): v
   for (const { instance } of new Set(chosen)) bus.signal("wanted", instance);
 }
 
-/** For all that can start. Announcing what only some runners can take would have the others claim in vain. */
+/** For all that can start. Announcing what needs a label would have the others claim in vain. */
 export async function announceQueued(services: Services): Promise<void> {
   const { db, bus } = services;
   const now = new Date().toISOString();
@@ -26,7 +26,8 @@ export async function announceQueued(services: Services): Promise<void> {
   if (heads.length === 0) return;
   const choosy = heads.filter(({ needs }) => needs.suspect || needs.runs_on.length > 0);
   if (choosy.length > 0) offer(services, choosy, await readProcesses(db));
-  const lanes = heads.filter((head) => !choosy.includes(head)).map(({ lane }) => lane);
+  // A suspect is announced too, since the previous release's runners hear no offers.
+  const lanes = heads.filter(({ needs }) => needs.runs_on.length === 0).map(({ lane }) => lane);
   const queued = await db.$queryRaw<{ id: string }[]>`
     SELECT invocation.id FROM invocation JOIN task ON task.id = task_id
     WHERE invocation.state = 'queued' AND lane = ANY(${lanes}::text[])

@@ -20,11 +20,11 @@ export interface Process {
 
 export const UNDECLARED: Omit<Process, "instance"> = { labels: [], warm: [], slots: null, rest: null, held: [] };
 
-/** Those that are there now, or just one whether it seems to be or not. */
+/** Those that are there now, or just one whether it seems to be or not. An earlier release's is silent while it is busy. */
 export function readProcesses(db: Tx, only?: { runnerId: string; instance: string }): Promise<Process[]> {
   const which = only
     ? Prisma.sql`runner_id = ${only.runnerId} AND instance = ${only.instance}`
-    : Prisma.sql`NOT stopped AND seen_at > now() - make_interval(secs => ${SILENCE_SECONDS})`;
+    : Prisma.sql`NOT stopped AND (seen_at > now() - make_interval(secs => ${SILENCE_SECONDS}) OR slots IS NULL AND held IS NOT NULL)`;
   return db.$queryRaw`
     SELECT instance, array_remove(labels || platform, NULL) AS labels, warm, slots,
            CASE WHEN drained_at IS NULL THEN rest ELSE 'draining' END AS rest, coalesce(held, '{}') AS held

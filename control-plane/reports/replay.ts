@@ -47,6 +47,7 @@ export async function replayOf(
     kind: task.kind?.name,
     plan: spec.plan ?? undefined,
     gates: ownGates(task),
+    runs_on: task.placement?.runs_on,
     class: routing?.class,
     complexity: routing?.complexity,
     private: routing?.private === true || (await hasNewSecrets(services, task)),

@@ -1,5 +1,6 @@
 import type { SubmitRequest } from "../../proto/api.js";
 import { canonicalJson, sha256 } from "../../proto/hash.js";
+import type { Snapshot } from "../../proto/snapshot.js";
 import type { Principal } from "../auth/principal.js";
 import { HttpFailure } from "../errors.js";
 import type { Db } from "../prisma/database.js";
@@ -13,7 +14,14 @@ export interface Keyed {
 
 /** A key belongs to its account. */
 export function keyed({ id }: Principal, key: string, request: SubmitRequest): Keyed {
-  return { submission: sha256(canonicalJson([id, key])), requestHash: sha256(canonicalJson(request)) };
+  const tasks = request.batch?.tasks.map(anywhere);
+  const asked = { ...anywhere(request), batch: request.batch && { ...request.batch, tasks } };
+  return { submission: sha256(canonicalJson([id, key])), requestHash: sha256(canonicalJson(asked)) };
+}
+
+/** A job that is run again has the same files in another checkout. */
+function anywhere<T extends { snapshot?: Snapshot }>(part: T): T {
+  return part.snapshot ? { ...part, snapshot: { ...part.snapshot, repository: "" } } : part;
 }
 
 export async function findRepeated(db: Db, principal: Principal, keys: Keyed): Promise<string | undefined> {

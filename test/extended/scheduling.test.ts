@@ -1,9 +1,10 @@
 // Who runs what, and when. The test stands in for the runners, until its last part.
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { inTurn } from "../../control-plane/fleet/lanes.js";
 import { HOLD, script, Team } from "../support/deployments.js";
 import { captureRequest } from "../support/requests.js";
 import { end, printed } from "../support/servers.js";
@@ -84,6 +85,12 @@ describe("the order", () => {
     expect([await take(), await take()]).toEqual([single, batch[2]]);
   });
 
+  test("no number of urgent backlogs keeps a newcomer from a turn", () => {
+    const head = (priority, use, age) => ({ needs: { priority }, use, createdAt: new Date(-age) });
+    const [urgent, newcomer] = [head("high", 1, 2), head("normal", 0, 1)];
+    expect(inTurn([urgent, newcomer])).toEqual([newcomer, urgent]);
+  });
+
   test("high goes before its user's older work, and low after everyone's", async () => {
     const low = await submit({ priority: "low" }, { token: loner });
     const [normal, high] = [await submit(), await submit({ priority: "high" })];
@@ -159,7 +166,9 @@ describe("submissions", () => {
 
   test("the CLI takes a key, a priority and labels", async () => {
     const flags = ["--detach", "--idempotency-key", "nightly", "--priority", "high", "--runs-on", "gpu"];
-    const [first, again] = [await cs.run(repo, "true", ...flags), await cs.run(repo, "true", ...flags)];
+    const copy = join(cs.caller.folder, "another-checkout");
+    cpSync(repo, copy, { recursive: true });
+    const [first, again] = [await cs.run(repo, "true", ...flags), await cs.run(copy, "true", ...flags)];
     open.push(first.id);
     expect(again).toMatchObject({ code: 0, id: first.id, priority: "high", runs_on: ["gpu"] });
 
@@ -205,6 +214,9 @@ describe("losses", () => {
     const id = await submit();
     await stand.ask({ type: "hello", instance: "old", boot: "first" });
     expect(await stand.claim(randomUUID(), { instance: "old" })).toMatchObject({ invocation: `${id}-1` });
+    await cs.sql("UPDATE runner_process SET seen_at = now() - interval '1 hour' WHERE instance = 'old'");
+    const next = await submit();
+    await expect.poll(() => message(next)).toContain("Every slot for it is busy");
     await stand.ask({ type: "goodbye", instance: "old", boot: "first" });
     const refusal = await stand.bus.request({ version: 2, token: stand.token, request: {} });
     expect(refusal).toMatchObject({ type: "refused", message: expect.stringContaining("the runner runner-1") });
