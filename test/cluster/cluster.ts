@@ -6,7 +6,7 @@ import { exposeIn, output, sendImages } from "../support/namespaces.js";
 
 const SCRIPT = join(import.meta.dirname, "cluster.sh");
 export const NODE_ADDRESS = "10.200.0.1";
-/** It holds no agent. */
+/** Its only agent is Claude Code. */
 export const SANDBOX_IMAGE = "localhost/countersign-test-pods:1";
 
 export class Cluster {

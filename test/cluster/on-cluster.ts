@@ -76,7 +76,7 @@ export class OnCluster extends Team {
   }
 
   override async killWorkerSandbox(id) {
-    await this.kubectl("delete", "pod", (await this.workerSandbox(id)).metadata.name, "--wait=false");
+    await this.kubectl("delete", "pod", (await this.workerSandbox(id)).metadata.name);
   }
 
   override async noContainerLeft() {

@@ -8,6 +8,7 @@ export default defineConfig({
     testTimeout: 600_000,
     hookTimeout: 600_000,
     expect: { poll: { timeout: 180_000, interval: 500 } },
-    maxWorkers: 1,
+    // Much of a test is waiting for the kubelet.
+    maxWorkers: 3,
   },
 });

@@ -108,10 +108,12 @@ describe("a sandbox", () => {
   );
 
   test("keeps the pipe out of the agent's reach", async () => {
-    const source = `for pid in 1 $(pgrep -u shim node); do
+    const source = `for pid in $(pgrep -u shim); do
       for fd in 0 1; do (: >/proc/$pid/fd/$fd) 2>/dev/null && echo writes; (: </proc/$pid/fd/$fd) 2>/dev/null && echo reads; done
-      cat /proc/$pid/environ >/dev/null 2>&1 && echo environ; kill -0 $pid 2>/dev/null && echo signals; echo denied; done`;
-    await expectInBoth(source, "denied\ndenied");
+      cat /proc/$pid/environ >/dev/null 2>&1 && echo environ; kill -0 $pid 2>/dev/null && echo signals; echo denied; done
+      ls /home/shim >/dev/null 2>&1 || echo closed`;
+    // In a pod the shim has a container of its own, so the agent cannot even see it.
+    await expectInBoth(source, ON_DOCKER ? "denied\ndenied\nclosed" : "closed");
   });
 
   test("gives the verifier no model", async () => {
