@@ -1,5 +1,5 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
-import type { Socket } from "node:net";
+import { Socket } from "node:net";
 import { ByteReader } from "../proto/streams.js";
 import type { Git } from "./git.js";
 
@@ -74,6 +74,6 @@ export class Resident {
 
   private handles(): { ref(): unknown; unref(): unknown }[] {
     const { stdin, stdout, stderr } = this.child;
-    return [this.child, ...([stdin, stdout, stderr] as Socket[])];
+    return [this.child, ...[stdin, stdout, stderr].filter((pipe) => pipe instanceof Socket)];
   }
 }
