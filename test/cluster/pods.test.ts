@@ -227,7 +227,11 @@ describe("a pod that cannot start", () => {
   test.each([
     ["image", { image: "localhost/absent:1" }, /ErrImageNeverPull.*localhost\/absent:1/],
     ["RuntimeClass", { runtime_class_name: "absent" }, /RuntimeClass "absent" not found/],
-    ["node", { node_selector: { pool: "absent" }, start_timeout_seconds: 15 }, /start_timeout_seconds.*selector/],
+    [
+      "node",
+      { node_selector: { pool: "absent" }, start_timeout_seconds: 8 },
+      /lost 4 times.*start_timeout_seconds.*selector/,
+    ],
   ])("for want of its %s says so", async (_, changes, cause) => {
     await runnerWith(changes);
     expect(await run("touch b")).toMatchObject(unavailable(cause));

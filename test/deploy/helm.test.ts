@@ -172,7 +172,10 @@ test("a change of settings rolls out, and a cluster that ignores the sandboxes' 
   await expect.poll(() => podsOf("runner")).toHaveLength(1);
   await expect.poll(() => podsOf("control-plane")).toHaveLength(2);
   const { id } = await user.startScript();
-  expect(await user.json(["wait", id])).toMatchObject({ status: "sandbox_unavailable" });
+  expect(await user.json(["wait", id])).toMatchObject({
+    status: "sandbox_unavailable",
+    message: expect.stringContaining("not isolated"),
+  });
   await helm({ sandbox: { ...sandbox, runtimeClassName }, controlPlane: { replicas: 1 } });
   await expect.poll(() => podsOf("runner")).toHaveLength(1);
   await expect.poll(() => podsOf("control-plane")).toHaveLength(1);

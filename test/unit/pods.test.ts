@@ -12,6 +12,8 @@ import { SandboxLimits } from "../../proto/sandbox-limits.js";
 import type { Api } from "../../runner/sandbox/kubernetes/api.js";
 import { Archives } from "../../runner/sandbox/kubernetes/archives.js";
 import { ExecStream } from "../../runner/sandbox/kubernetes/exec-stream.js";
+import { Isolation } from "../../runner/sandbox/kubernetes/isolation.js";
+import { Pod } from "../../runner/sandbox/kubernetes/pod.js";
 import { podSpec } from "../../runner/sandbox/kubernetes/pod-spec.js";
 import { Pods } from "../../runner/sandbox/kubernetes/pods.js";
 import { tie, type Sandbox } from "../../runner/sandbox/sandbox.js";
@@ -146,4 +148,18 @@ test("the end of a command's output is not lost to a runner that reads late @slo
   const child = spawn("sh", ["-c", late], { env: { PATH: process.env.PATH } });
   child.stdin.end("exec head -c 100000 /dev/zero\n");
   expect(await text(child.stdout)).toBe("100000\n");
+});
+
+test("a runner outside the cluster must say where pods can reach it", async () => {
+  const isolation = new Isolation(KubernetesConfig.parse({ ...LEAST, kubeconfig: "elsewhere" }));
+  await expect(isolation.check(async () => "blocked")).rejects.toThrow("isolation_check.address");
+});
+
+test.each([
+  ["sandbox_lost", { phase: "Failed", reason: "OutOfcpu", message: "Pod was rejected" }],
+  ["sandbox_lost", { initContainerStatuses: [{ state: { waiting: { reason: "ImagePullBackOff" } } }] }],
+  ["sandbox_unavailable", { initContainerStatuses: [{ state: { waiting: { reason: "InvalidImageName" } } }] }],
+])("a pod that does not start is %s when its status is %j", async (outcome, status) => {
+  const api = { create: async () => undefined, get: async () => ({ status }) };
+  await expect(new Pod(api, "pod", new AbortController().signal).launch({}, 60)).rejects.toMatchObject({ outcome });
 });

@@ -56,7 +56,15 @@ export class Isolation {
 
   /** Binding to the one address proves that it is ours, and so that a pod is not failing to reach a mistake. */
   private async listen(): Promise<{ server: Server; address: string }> {
-    const { address = ownAddress(), port } = this.config.isolation_check;
+    const { isolation_check, kubeconfig = process.env.KUBECONFIG } = this.config;
+    // Behind NAT or a firewall, even a pod with an open network would fail to reach a guess.
+    if (kubeconfig && isolation_check.address === undefined) {
+      throw new Stop(
+        "sandbox_unavailable",
+        "A runner outside the cluster needs runner.kubernetes.isolation_check.address: one of its own that a pod with an open network can reach.",
+      );
+    }
+    const { address = ownAddress(), port } = isolation_check;
     const server = createServer((socket) => socket.destroy()).unref();
     try {
       if (address === undefined) throw new Error("it has no address but loopback");

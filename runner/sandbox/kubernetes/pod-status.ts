@@ -1,7 +1,7 @@
 import type { V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
 
 /** Reasons for waiting that more time will not mend. */
-const HOPELESS = ["ErrImageNeverPull", "InvalidImageName", "ImagePullBackOff", "CreateContainerConfigError"];
+const HOPELESS = ["ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"];
 
 function statusesOf({ status }: V1Pod): V1ContainerStatus[] {
   return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
@@ -18,6 +18,14 @@ export function hasEnded({ status }: V1Pod): boolean {
 /** The shim's container starts last. */
 export function isRunning(pod: V1Pod): boolean {
   return statusOf(pod, "shim")?.state?.running !== undefined;
+}
+
+/** Why a pod will not run, where another try or another node could do better: an eviction, or a registry's failure. */
+export function whyUnlucky(pod: V1Pod): string | undefined {
+  const { reason, message = "" } = pod.status ?? {};
+  if (hasEnded(pod) && reason) return `${reason}: ${message}`;
+  const pull = statusesOf(pod).find(({ state }) => state?.waiting?.reason === "ImagePullBackOff");
+  return pull && `ImagePullBackOff: ${pull.state?.waiting?.message ?? ""}`;
 }
 
 /** Why a pod will never run, if that is so. */

@@ -8,7 +8,7 @@ import { Stop, type Exec } from "../sandbox.js";
 import { ApiFailure, type Api } from "./api.js";
 import type { ExecStream } from "./exec-stream.js";
 import { POD_SCRIPT, type Container } from "./pod-spec.js";
-import { isRunning, whyHopeless, whyWaiting } from "./pod-status.js";
+import { isRunning, whyHopeless, whyUnlucky, whyWaiting } from "./pod-status.js";
 
 /** As in worker-image/pod.sh. */
 const SUCCEEDED = 213;
@@ -36,6 +36,8 @@ export class Pod {
   async launch(spec: V1Pod, seconds: number): Promise<V1Pod> {
     const unavailable = (cause: string): Stop =>
       new Stop("sandbox_unavailable", `A sandbox's pod could not start: ${clip(plain(cause), 2000)}`);
+    const lost = (cause: string): Stop =>
+      new Stop("sandbox_lost", `its pod could not start: ${clip(plain(cause), 2000)}`);
     let created = false;
     let obstacle = "";
     const running = await this.poll(seconds * 1000, async () => {
@@ -44,6 +46,8 @@ export class Pod {
         created = true;
         const pod = await this.api.get(this.name);
         if (!pod || pod.metadata?.deletionTimestamp) throw new Stop("sandbox_lost", "its pod was deleted");
+        const unlucky = whyUnlucky(pod);
+        if (unlucky !== undefined) throw lost(unlucky);
         const hopeless = whyHopeless(pod);
         if (hopeless !== undefined) throw unavailable(hopeless);
         obstacle = whyWaiting(pod);
@@ -55,7 +59,7 @@ export class Pod {
       }
     });
     if (running) return running;
-    throw unavailable(`after ${String(seconds)} s (runner.kubernetes.start_timeout_seconds), ${obstacle}`);
+    throw lost(`after ${String(seconds)} s (runner.kubernetes.start_timeout_seconds), ${obstacle}`);
   }
 
   /** Call it once `ended` has aborted. A request to create the pod may still be on its way, and would come second. */
