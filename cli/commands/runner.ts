@@ -10,7 +10,7 @@ import { acquireLock } from "../../proto/lock.js";
 import { Failure } from "../../proto/status.js";
 import { openTelemetry } from "../../proto/telemetry/telemetry.js";
 import { AgentVolumes } from "../../runner/environments/agent-volumes.js";
-import { ensurePodImage } from "../../runner/environments/pod-image.js";
+import { checkTag, ensurePodImage } from "../../runner/environments/pod-image.js";
 import { WorkerImage } from "../../runner/environments/worker-image.js";
 import { runRunner } from "../../runner/runner.js";
 import { loadConfig } from "../config.js";
@@ -29,6 +29,7 @@ export async function image(options: Options & { agent?: string[]; forPods?: str
     throw new Failure("needs_context", `--agent must be one of ${PinnedAgent.options.join(", ")}, not "${unknown}".`);
   }
   const wanted = options.agent ?? Object.values(config.routes).map(({ agent }) => agent);
+  if (options.forPods !== undefined) checkTag(options.forPods);
   const docker = new Docker();
   const worker = new WorkerImage(docker, config.runner.base_image);
   const id = await worker.ensure(tell);

@@ -17,6 +17,17 @@ import type { Progress } from "./worker-image.js";
 /** A hash of what went into the image. */
 const CONTENTS_LABEL = "countersign.pod-image";
 
+/** A registry, a path and a version. The name becomes part of a URL of the engine's. */
+const TAG = /^([a-zA-Z0-9][a-zA-Z0-9.-]*(:\d+)?\/)?[a-z0-9]+(([./]|_{1,2}|-+)[a-z0-9]+)*(:\w[\w.-]{0,127})?$/;
+
+export function checkTag(tag: string): void {
+  if (TAG.test(tag)) return;
+  throw new Failure(
+    "needs_context",
+    `--for-pods takes a name such as registry.example.com/countersign-sandbox:1, not ${JSON.stringify(tag)}.`,
+  );
+}
+
 /** Tags the worker image with `agents` added, since a pod has no volume of the engine's to take them from. Returns its id. */
 export async function ensurePodImage(
   docker: Docker,

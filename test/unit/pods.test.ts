@@ -9,6 +9,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { WebSocketServer } from "ws";
 import { KubernetesConfig } from "../../proto/kubernetes-config.js";
 import { SandboxLimits } from "../../proto/sandbox-limits.js";
+import { checkTag } from "../../runner/environments/pod-image.js";
 import type { Api } from "../../runner/sandbox/kubernetes/api.js";
 import { Archives } from "../../runner/sandbox/kubernetes/archives.js";
 import { ExecStream } from "../../runner/sandbox/kubernetes/exec-stream.js";
@@ -58,6 +59,13 @@ test.each(["127.0.0.1", "0.0.0.0", "::", "::1", "::ffff:127.0.0.1", "runner"])(
     expect(error.issues[0].path).toEqual(["isolation_check", "address"]);
   },
 );
+
+test("a pod image's name is checked before the engine is asked", () => {
+  for (const tag of ["sandbox", "a_b/c--d:V1.0", "Registry.example.com:5000/team/sandbox:0.1.0"]) checkTag(tag);
+  for (const tag of ["", "Bad Tag", "Upper:1", "a//b", "../a", "a:", "https://example.com/a", "a@sha256:12"]) {
+    expect(() => checkTag(tag), tag).toThrow("--for-pods takes a name");
+  }
+});
 
 test("a sandbox that died is still destroyed when its lease ends", () => {
   const [lease, destroy] = [new AbortController(), vi.fn()];
