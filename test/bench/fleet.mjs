@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { Installation } from "../../scripts/lib/installation.mjs";
-import { bareContainer } from "./bare-container.mjs";
+import { bareContainer, countExecs, withBareExec } from "./bare-container.mjs";
 import { cpuMs, machineCpuMs } from "./cpu.mjs";
 import { load } from "./load.mjs";
 
@@ -165,7 +165,8 @@ async function runner(cleanUps) {
   const rounds = [];
   for (let round = 1; round <= 4; round++) {
     const bare = await timed(() => inParallel(SLOTS, 2 * tasks, () => bareContainer(image)));
-    const real = await timed(() => inParallel(1, tasks, team.submit).then(() => team.untilGated(round * tasks)));
+    const work = () => inParallel(1, tasks, team.submit).then(() => team.untilGated(round * tasks));
+    const real = await countExecs(installation.runnerLabel(), () => timed(work));
     if (round > 1) rounds.push({ bare, real, ratio: real.perSecond / bare.perSecond });
   }
   const { bare, real, ratio } = rounds.sort((a, b) => a.ratio - b.ratio)[1];
@@ -173,6 +174,8 @@ async function runner(cleanUps) {
     `A runner: ${real.perSecond.toFixed(2)} invocations a second, and ${bare.perSecond.toFixed(2)} bare containers: ${ratio.toFixed(2)} (at least ${TARGET.runnerRatio}).`,
   );
   console.log(`  Processor time for an invocation: ${real.cpu}.\n  For a bare container: ${bare.cpu}.`);
+  const exec = await withBareExec(image, (run) => timed(() => inParallel(SLOTS, 2 * tasks, run)));
+  console.log(`  An invocation makes ${(real.execs / (2 * tasks)).toFixed(1)} execs. For a bare one: ${exec.cpu}.`);
   return ratio >= TARGET.runnerRatio;
 }
 
