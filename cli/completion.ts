@@ -94,8 +94,9 @@ function offerAfter(program: Command, words: string[], start: string): Offer {
     }
   }
   if (awaiting) return valuesOf(awaiting, awaiting.flags.replace(/^[^<[]*/, ""));
-  if (start.startsWith("-"))
+  if (start.startsWith("-")) {
     return optionsOf(command).flatMap(({ long, description }) => (long ? [[long, description]] : []));
+  }
   if (command.commands.length > 0 && position === 0) {
     return help.visibleCommands(command).map((each) => [each.name(), each.description()]);
   }

@@ -10,9 +10,11 @@ export interface Confirming extends Options {
 /** Says what is about to be lost, and throws unless a person or --yes agrees. `details` go in the refusal's JSON. */
 export async function confirm(loss: string, options: Confirming, details: Failure["details"] = {}): Promise<void> {
   if (options.yes) return;
-  if (!isInteractive(options))
+  if (!isInteractive(options)) {
     throw new Failure("needs_context", `${loss}\nNext: repeat the command with --yes`, details);
+  }
   console.log(visible(loss));
-  if ((await choose("Go on? (yes/no)", ["yes", "no"])) !== "yes")
+  if ((await choose("Go on? (yes/no)", ["yes", "no"])) !== "yes") {
     throw new Failure("cancelled", "Nothing was changed.");
+  }
 }

@@ -35,8 +35,9 @@ function find(rules: BudgetRule[], { per, name, every }: BudgetKey, source: stri
 
 export async function list(options: Options): Promise<Report> {
   const reply = await (await connect(options, { current: true })).get("/budgets", BudgetList);
-  if (reply.rules.length === 0)
+  if (reply.rules.length === 0) {
     return ok("No budget holds yet.\nNext: countersign admin budget set team 100 --every month", reply);
+  }
   const rows = reply.rules.map(({ per, name, every, usd, warn_at, source }) => [
     per,
     name ?? "-",

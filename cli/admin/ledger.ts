@@ -26,8 +26,9 @@ export async function checkLedger(
   options: Options & { file?: string; receipt?: string; key?: string[] },
 ): Promise<Report> {
   const { file, receipt: path } = options;
-  if (path === undefined && options.key?.length)
+  if (path === undefined && options.key?.length) {
     tell("--key has no effect without --receipt: no signature is checked.");
+  }
   const receipt = path === undefined ? undefined : await readReceipt(path, await readPinnedKeys(options.key));
   const seq = receipt?.statement.predicate.ledger.seq;
   const { check, message, named } = await (file === undefined ? checkServer(options, seq) : checkFile(file, seq));

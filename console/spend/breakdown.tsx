@@ -44,8 +44,9 @@ function Bars({ by, bars }: { by: string; bars: Bar[] }): VNode {
     () => (canvas.current ? charts?.drawBars(canvas.current, bars, sideways) : undefined),
     [charts, theme, JSON.stringify(bars)],
   );
-  if (error)
+  if (error) {
     return <p class="blank">The chart did not load. If the server was upgraded or away, load the page again.</p>;
+  }
   return (
     <div class="padded">
       <div class="chart" style={{ height: `${String(sideways ? 40 + 34 * bars.length : 200)}px` }}>

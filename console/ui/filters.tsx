@@ -34,6 +34,7 @@ export function TextFilter({ name, label, type = "text" }: Named & { type?: "tex
       {type === "date" && <span class="muted">{label}</span>}
       <input
         // Preact types each kind of input apart, and these three take the same attributes.
+        // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-assertion -- tsc refuses it without
         type={type as "text"}
         aria-label={label}
         placeholder={label}

@@ -6,7 +6,7 @@ import { problemWith, readSecrets } from "../triggers/settings.js";
 export async function findMissingSecrets(settings: Settings): Promise<string[]> {
   const missing = checkKeys(settings).flatMap(({ state, message }) => (state === "failed" ? message : []));
   for (const section of ["triggers", "webhooks"] as const) {
-    for (const [name, source] of Object.entries(settings.config[section])) {
+    for (const [name, source] of Object.entries<Parameters<typeof readSecrets>[2]>(settings.config[section])) {
       const problem = await problemWith(() => readSecrets(settings, `${section}.${name}`, source));
       if (problem !== null) missing.push(problem.replace(/\nNext: .*/s, ""));
     }

@@ -72,8 +72,9 @@ export async function findAccount(db: Db, name: string, kind?: AccountKind): Pro
     (row) => kind === undefined || accountKindOf(row) === kind,
   );
   const [row, other] = rows;
-  if (!row)
+  if (!row) {
     throw new HttpFailure(404, `There is no ${kind ?? "user"} ${clip(name, 100)}.\nNext: countersign admin user list`);
+  }
   if (other) {
     const kinds = rows.map(accountKindOf).join(" or ");
     throw new HttpFailure(400, `Several accounts are named ${name}.\nNext: add --kind ${kinds}`);

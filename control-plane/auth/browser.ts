@@ -45,12 +45,14 @@ export async function guardBrowsers(api: Api, services: Services): Promise<void>
     strictTransportSecurity: { includeSubDomains: false },
     xFrameOptions: { action: "deny" },
   });
-  api.addHook("onRequest", async (request, reply) => {
+  api.addHook("onRequest", (request, reply, done) => {
     const { access } = request.routeOptions.config;
     // A runner passes some replies on to a sandbox, and a forge may come through any tunnel.
-    if (access === "runner" || access === "signed") return;
-    await reply.header("cache-control", "no-store").helmet();
-    checkAddress(services, request);
+    if (access !== "runner" && access !== "signed") {
+      reply.header("cache-control", "no-store").helmet();
+      checkAddress(services, request);
+    }
+    done();
   });
 }
 

@@ -51,13 +51,15 @@ export function sessionRoutes(api: Api, services: Services): void {
       const spent =
         holder?.token?.use === "ticket" &&
         (await db.token.deleteMany({ where: { sha256: holder.token.sha256 } })).count === 0;
-      if (!holder || spent)
+      if (!holder || spent) {
         throw new HttpFailure(401, "The server does not know this token, or it has expired or been revoked.");
-      if (holder.kind !== "user")
+      }
+      if (holder.kind !== "user") {
         throw new HttpFailure(
           403,
           `Only people sign in, and this is the token of the ${accountKindOf(holder)} ${holder.name}.`,
         );
+      }
       await startSession(services, request, reply, holder);
       return describe(request, reply);
     },

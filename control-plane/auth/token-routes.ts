@@ -78,7 +78,8 @@ async function findFamily(db: Db, id: string): Promise<[Row, ...Row[]]> {
     /^[0-9a-f]{12}$/.test(id) && (await db.token.findFirst({ where: { sha256: { startsWith: id } }, include }));
   if (!row) throw new HttpFailure(404, `No token has the id "${clip(id, 12)}".\nNext: countersign admin token list`);
   const family: [Row, ...Row[]] = [row];
-  for (const { sha256 } of family)
+  for (const { sha256 } of family) {
     family.push(...(await db.token.findMany({ where: { parent: sha256, ...live() }, include })));
+  }
   return family;
 }

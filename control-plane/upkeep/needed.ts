@@ -27,7 +27,10 @@ export async function findNeeded(db: Db): Promise<Needed> {
       // A subtask that has not started may have a snapshot of another repository.
       for (const [, id = ""] of document.matchAll(/"repository":"([\w-]+)"/g)) repositories.add(id);
     }
-    for (const id of related) if (!tasks.has(id) && tasks.add(id)) unread.push(id);
+    for (const id of related) {
+      if (!tasks.has(id)) unread.push(id);
+      tasks.add(id);
+    }
   }
   return { tasks: [...tasks], repositories };
 }

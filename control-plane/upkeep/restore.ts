@@ -72,8 +72,9 @@ async function replace(tx: Tx, restoring: Restoring): Promise<Restored> {
   await settle(tx);
   await lockSchema(session);
   if (databaseUrl) await requireAlone(tx);
-  for (const { type, identity } of await listObjects(tx))
+  for (const { type, identity } of await listObjects(tx)) {
     await session.run(`DROP ${type} IF EXISTS ${identity} CASCADE`);
+  }
 
   const migrations = readMigrations();
   const isHeld = ({ name }: { name: string }): boolean => manifest.migrations.includes(name);

@@ -5,7 +5,7 @@ import { MemoryBus } from "../../proto/bus/memory.js";
 import { ServerConfig } from "../../proto/config.js";
 
 /** With a database that holds nothing: no request is served. */
-export async function buildApi(onRoute = (_route) => {}) {
+export async function buildApi(onRoute = () => {}) {
   const config = ServerConfig.parse({});
   const api = createApi(config.tls);
   api.addHook("onRoute", onRoute);
