@@ -5,6 +5,7 @@ import { clip } from "../../proto/text.js";
 import { ask } from "../gateway/ask.js";
 import type { FailedCall } from "../gateway/failures.js";
 import { findDependence } from "../review/independence.js";
+import { outageBehind } from "../outage.js";
 import type { Services } from "../services.js";
 import { closeInvocation, type TaskTransaction } from "../tasks/transaction.js";
 import { readAttachments } from "./attachments.js";
@@ -45,15 +46,19 @@ export async function callDirectly(
     };
   } catch (error) {
     signal.throwIfAborted();
-    const { status, message } = failureOf(services, error);
+    const { status, message } = await failureOf(services, error);
     return (change) =>
       finish(change, { status, message, blames: status === "provider_unavailable" ? "model" : undefined });
   }
 }
 
-/** Even a fault of our own ends the call, which would otherwise be made, and paid for, again and again. */
-export function failureOf({ log }: Services, error: unknown): Failure {
+/**
+ * Even a fault of our own ends the call, which would otherwise be made, and paid for, again and again. An outage is
+ * thrown, so that the desk tries again once the lease has run out.
+ */
+export async function failureOf({ db, log }: Services, error: unknown): Promise<Failure> {
   if (error instanceof Failure) return error;
+  if (await outageBehind(db, error)) throw error;
   log.error({ err: error }, "a call from the server failed");
   return new Failure("transport_error", "The server failed during the call; its log has the cause.");
 }

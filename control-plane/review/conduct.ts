@@ -51,7 +51,7 @@ export async function conduct(
     return { type: "reviewed", review: reviewOf(readVerdict(answer.text, packet.untrusted)) };
   } catch (error) {
     signal.throwIfAborted();
-    const failure = endingOf(services, error);
+    const failure = await endingOf(services, error);
     const message = failure.message.replace(/\nNext: .*/s, "");
     return { type: "reviewed", review: reviewOf({ decision: null, message, requested_changes: [] }), failure };
   }
@@ -71,8 +71,8 @@ export function withLimits({ config, configPath }: Services, reviewer: Reviewer 
   return { ...reviewer, timeout_seconds, provider_retries, review_kb };
 }
 
-export function endingOf(services: Services, error: unknown): Ending {
-  const { status, message } = failureOf(services, error);
+export async function endingOf(services: Services, error: unknown): Promise<Ending> {
+  const { status, message } = await failureOf(services, error);
   return { status: status === "provider_unavailable" ? "reviewer_unavailable" : status, message };
 }
 

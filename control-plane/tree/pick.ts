@@ -87,7 +87,7 @@ async function askReviewer(
     return { winner, reason: `${route.route} chose ${String(winner.parent?.name)} among ${among}: ${why}` };
   } catch (error) {
     signal.throwIfAborted();
-    const { status, message } = endingOf(services, error);
+    const { status, message } = await endingOf(services, error);
     throw new Failure(status, `No candidate was picked. ${message}`);
   }
 }

@@ -1,4 +1,6 @@
 // A full disk costs time, and none of a worker's attempts.
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { fillDisk } from "./harness/faults.js";
@@ -36,3 +38,17 @@ test.each(["replicas", "stores"] as const)(
     expect((await scene.show(work)).invocations.map(({ kind }) => kind)).toEqual(["worker", "verifier"]);
   },
 );
+
+test("a review waits for room if its replica has yet to cache the repository", async () => {
+  const { fleet, scene } = stage;
+  const job = await scene.awaitingApproval({ mode: "max" });
+  for (const { installation } of fleet.replicas)
+    rmSync(join(installation.home, "cache"), { recursive: true, force: true });
+  for (const replica of fleet.replicas) replica.output = "";
+  await fillDisk(fleet, "replicas", async () => {
+    await scene.unblock();
+    await until(async () => job.surprise ?? fleet.replicas.some(({ output }) => output.includes("will be repeated")));
+    expect(job.surprise).toBeUndefined();
+    expect(await scene.show(job)).toMatchObject({ state: "running", phase: "final_check" });
+  });
+});

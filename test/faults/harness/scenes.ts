@@ -55,8 +55,8 @@ export class Scene {
     return this.blockedAt("task");
   }
 
-  awaitingApproval() {
-    return this.held((wait) => this.start({ beforeApproval: wait }));
+  awaitingApproval(plan: Plan = {}) {
+    return this.held((wait) => this.start({ ...plan, beforeApproval: wait }));
   }
 
   /** The remote has been sent its commit. With `arrived` it has taken it, and has not said so. */
