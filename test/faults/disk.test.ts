@@ -42,9 +42,10 @@ test.each(["replicas", "stores"] as const)(
 test("a review waits for room if its replica has yet to cache the repository", async () => {
   const { fleet, scene } = stage;
   const job = await scene.awaitingApproval({ mode: "max" });
-  for (const { installation } of fleet.replicas)
-    rmSync(join(installation.home, "cache"), { recursive: true, force: true });
-  for (const replica of fleet.replicas) replica.output = "";
+  for (const replica of fleet.replicas) {
+    rmSync(join(replica.installation.home, "cache"), { recursive: true, force: true });
+    replica.output = "";
+  }
   await fillDisk(fleet, "replicas", async () => {
     await scene.unblock();
     await until(async () => job.surprise ?? fleet.replicas.some(({ output }) => output.includes("will be repeated")));
