@@ -4,7 +4,7 @@ import type * as z from "zod";
 import { ServerInfo, type SubmitRequest } from "../proto/api.js";
 import { isPassing, type Client } from "../proto/client.js";
 import { IDEMPOTENCY_HEADER } from "../proto/scheduling.js";
-import { Failure } from "../proto/status.js";
+import { Failure, refusal } from "../proto/status.js";
 import { TaskView } from "../proto/task.js";
 
 const PAUSES_MS = [0, 250, 500, 1000, 2000, 4000];
@@ -16,24 +16,27 @@ export async function submitTask(
   given?: string,
 ): Promise<TaskView> {
   const key = given ?? randomUUID();
-  const takesKeys = async (): Promise<boolean> => (await client.get("/server", ServerInfo)).idempotency_keys === true;
-  if (given !== undefined && !(await takesKeys())) {
-    throw new Failure(
-      "needs_context",
-      "This server takes no idempotency key.\nNext: upgrade the server to this release",
-    );
-  }
+  let takesKeys: boolean | undefined;
+  let sent = false;
   let lost: Failure | undefined;
   for (const pause of PAUSES_MS) {
     if (pause > 0) await sleep(pause);
     try {
-      if (lost && !(await takesKeys())) break;
+      // A server of an earlier release would start the task again.
+      if (sent || given !== undefined)
+        takesKeys ??= (await client.get("/server", ServerInfo)).idempotency_keys === true;
+      if (takesKeys === false) break;
+      sent = true;
       return await client.with({ [IDEMPOTENCY_HEADER]: key }).post("/tasks", request, TaskView);
     } catch (error) {
       if (!isPassing(error)) throw error;
       lost = error;
     }
   }
-  const doubt = `${String(lost?.message)}\nThe task may have started. To find it: countersign list`;
-  throw new Failure(lost?.status ?? "transport_error", doubt, { ...lost?.details, idempotency_key: key });
+  if (!lost || (!sent && takesKeys === false)) {
+    throw refusal("This server takes no idempotency key.", "upgrade the server to this release");
+  }
+  if (!sent) throw lost;
+  const doubt = `${lost.message}\nThe task may have started. To find it: countersign list`;
+  throw new Failure(lost.status, doubt, { ...lost.details, idempotency_key: key });
 }

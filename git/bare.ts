@@ -106,23 +106,17 @@ export class BareRepository {
   async lineCounts(from: string, to: string): Promise<Map<string, Pick<FileSummary, "added" | "removed">>> {
     const lines = (text?: string): number | null => (text === "-" ? null : Number(text));
     const counts = new Map<string, Pick<FileSummary, "added" | "removed">>();
-    const diff = Resident.borrow(this.git, ["diff-tree", "--stdin", "-r", "-z", "--numstat"], this.store());
-    try {
-      // Git repeats the pair, and after its records it repeats the empty line.
-      diff.ask(`${from} ${to}\n`);
-      const pair = (await diff.output.until(0x0a, 200)).toString();
-      if (pair !== `${from} ${to}`) throw new Error(`git could not compare ${from} with ${to}`);
-      for (let first; (first = (await diff.output.read(1)).toString()) !== "\n";) {
-        const [added, removed, ...path] = (first + (await diff.output.until(0, Infinity)).toString("latin1")).split(
-          "\t",
-        );
-        counts.set(fromRaw(path.join("\t")), { added: lines(added), removed: lines(removed) });
-      }
-      diff.answered();
-      return counts;
-    } finally {
-      diff.release();
+    using diff = Resident.borrow(this.git, ["diff-tree", "--stdin", "-r", "-z", "--numstat"], this.store());
+    // Git repeats the pair, and after its records it repeats the empty line.
+    diff.ask(`${from} ${to}\n`);
+    const pair = (await diff.output.until(0x0a, 200)).toString();
+    if (pair !== `${from} ${to}`) throw new Error(`git could not compare ${from} with ${to}`);
+    for (let first; (first = (await diff.output.read(1)).toString()) !== "\n";) {
+      const [added, removed, ...path] = (first + (await diff.output.until(0, Infinity)).toString("latin1")).split("\t");
+      counts.set(fromRaw(path.join("\t")), { added: lines(added), removed: lines(removed) });
     }
+    diff.answered();
+    return counts;
   }
 
   /** The tree's own attributes are not read, so `export-ignore` drops nothing. */

@@ -119,7 +119,7 @@ export class ObjectReader implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.resident?.release();
+    this.resident?.[Symbol.dispose]();
     this.resident = undefined;
   }
 }

@@ -11,7 +11,7 @@ const MOST_LOANS = 500;
 const idle = new Map<Resident, NodeJS.Timeout>();
 
 /** A git command that answers one line after another. Starting git costs more than most of its answers do. */
-export class Resident {
+export class Resident implements Disposable {
   readonly output: ByteReader;
   private readonly child: ChildProcessWithoutNullStreams;
   private unanswered = 0;
@@ -29,7 +29,7 @@ export class Resident {
     this.output = new ByteReader(this.child.stdout);
   }
 
-  /** Callers that name the same `store` may get a process that another has released. */
+  /** Callers that name the same `store` may get a process that another is done with. */
   static borrow(git: Git, args: string[], store?: string): Resident {
     const key = store && [store, ...args].join(" ");
     const found = [...idle.keys()].find((each) => each.key === key && each.isAlive());
@@ -47,7 +47,7 @@ export class Resident {
     this.unanswered--;
   }
 
-  release(): void {
+  [Symbol.dispose](): void {
     if (this.key === undefined || this.unanswered > 0 || idle.size >= MOST_IDLE || ++this.loans >= MOST_LOANS) {
       this.end();
       return;

@@ -1,3 +1,4 @@
+import { readAtMost } from "../proto/streams.js";
 import { formatPack, GITLINK, parseTree, TREE_MODE, type GitObject, type ObjectReader } from "./objects.js";
 
 const MOST_OBJECTS = 40;
@@ -13,12 +14,9 @@ export async function smallPack(reader: ObjectReader, wanted: string[], held: st
   let bytes = 0;
 
   async function read(oid: string): Promise<Buffer> {
-    const chunks: Buffer[] = [];
-    for await (const chunk of reader.chunks(oid)) {
-      if ((bytes += chunk.length) > MOST_BYTES) throw new TooLarge();
-      chunks.push(chunk);
-    }
-    return Buffer.concat(chunks);
+    const content = await readAtMost(reader.chunks(oid), MOST_BYTES - bytes + 1);
+    if ((bytes += content.length) > MOST_BYTES) throw new TooLarge();
+    return content;
   }
 
   function isNew(oid: string, before: string[]): boolean {

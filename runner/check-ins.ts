@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { CHECK_IN_SECONDS, type RunnerAbout } from "../proto/bus/messages.js";
+import { onAbort } from "../proto/signals.js";
 import { Bell } from "./bell.js";
 import type { Condition } from "./condition.js";
 import type { ControlPlane, Holder } from "./control-plane.js";
-import { onAbort } from "./signals.js";
 
 /** Shows the control plane that the runner is there, and in what condition. */
 export class CheckIns {

@@ -1,9 +1,9 @@
+import { onAbort, untilAborted } from "../proto/signals.js";
 import { Bell } from "./bell.js";
 import type { CheckIns } from "./check-ins.js";
 import type { ControlPlane, Holder } from "./control-plane.js";
 import { Lease } from "./lease.js";
 import { NextLease } from "./next-lease.js";
-import { onAbort, untilAborted } from "./signals.js";
 
 const RESTING_MS = 2000;
 /** A claim that is under way when a drain begins gets this long to be answered. */

@@ -2,13 +2,18 @@ import { hostname } from "node:os";
 import type { Rest, RunnerAbout } from "../proto/bus/messages.js";
 import type { ServerConfig } from "../proto/config.js";
 import { ENGINE_PATIENCE_SECONDS } from "../proto/health.js";
+import type { InvocationResult, Outcome } from "../proto/invocation.js";
 import { packageVersion } from "../proto/package.js";
 import { messageOf } from "../proto/status.js";
 import type { Backend, Capacity } from "./backend.js";
-import { answered } from "./sandbox/patience.js";
+import type { Invoked } from "./invocation.js";
+import { answered, Unanswered } from "./sandbox/patience.js";
 
 /** Asking an engine about itself starts several programs, so it is not done for every claim. */
 const FRESH_MS = 2000;
+
+/** The failures that a full disk or a failing engine could cause. So could any gate's. */
+const SYMPTOMS: Outcome[] = ["agent_failed", "sandbox_unavailable", "setup_failed", "update_failed", "service_failed"];
 
 type Fault = Exclude<Rest, "draining">;
 
@@ -28,7 +33,7 @@ export class Condition {
   constructor(
     private readonly backend: Backend,
     private readonly settings: ServerConfig["runner"],
-    readonly shared: boolean,
+    private readonly shared: boolean,
     private readonly draining: AbortSignal,
   ) {}
 
@@ -65,11 +70,20 @@ export class Condition {
       .finally(() => (this.examining = undefined)));
   }
 
-  /** What is wrong with the runner at this moment, if that could have made a sandbox fail. */
-  async blame(): Promise<string | undefined> {
+  /** A failure that was this runner's own is reported as a lost sandbox, so that it is tried again. */
+  async judge({ result, error }: Invoked): Promise<InvocationResult> {
+    const failed = SYMPTOMS.includes(result.outcome) || result.gates.some(({ outcome }) => outcome !== "passed");
+    const fault = failed ? await this.blame(error) : undefined;
+    return fault ? { ...result, outcome: "sandbox_lost", message: fault, gates: [] } : result;
+  }
+
+  private async blame(cause: unknown): Promise<string | undefined> {
     try {
+      // The engine may have come back since.
+      if (cause instanceof Unanswered) throw cause;
       await this.measure();
     } catch (error) {
+      // Another runner's engine may answer. The only runner says what is wrong.
       return this.shared ? messageOf(error).replace(/\.$/, "") : undefined;
     }
     return this.isLowOnDisk() ? "its runner ran low on disk (runner.min_free_mb)" : undefined;

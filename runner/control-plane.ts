@@ -2,8 +2,8 @@ import { LEASE_HEADER, STALE_LEASE } from "../proto/api.js";
 import type { Bus } from "../proto/bus/bus.js";
 import type { RunnerReply, RunnerRequest } from "../proto/bus/messages.js";
 import { Client, type Endpoint } from "../proto/client.js";
+import { retry, untilAborted } from "../proto/signals.js";
 import { Failure } from "../proto/status.js";
-import { retry, untilAborted } from "./signals.js";
 
 const HTTP_PATIENCE_MS = 15_000;
 

@@ -1,18 +1,23 @@
 import type { InvocationResult, Outcome, WorkerManifest } from "../proto/invocation.js";
+import { untilAborted } from "../proto/signals.js";
 import { Failure, messageOf } from "../proto/status.js";
 import { clip, listSome } from "../proto/text.js";
 import { Environments } from "./environments/environments.js";
 import { openSandbox, type Host, type Use } from "./host.js";
 import type { Lease } from "./lease.js";
-import { Unanswered } from "./sandbox/patience.js";
 import { Stop, type Volume } from "./sandbox/sandbox.js";
 import { startServices } from "./services.js";
-import { untilAborted } from "./signals.js";
 import { Verifier } from "./verifier.js";
 import { work } from "./work.js";
 
+export interface Invoked {
+  result: InvocationResult;
+  /** What cut it short, if anything did. */
+  error?: unknown;
+}
+
 /** One use of one sandbox. Every failure becomes an outcome. */
-export async function invoke(host: Host, lease: Lease, shared: boolean): Promise<InvocationResult> {
+export async function invoke(host: Host, lease: Lease): Promise<Invoked> {
   const result: InvocationResult = {
     version: 1,
     outcome: "completed",
@@ -43,23 +48,14 @@ export async function invoke(host: Host, lease: Lease, shared: boolean): Promise
       return runWorker(host, { manifest, lease }, image, agent?.volume);
     };
     const ending = await untilAborted(run(), lease.signal);
-    return { ...result, ...ending };
+    return { result: { ...result, ...ending } };
   } catch (error) {
-    return { ...result, outcome: outcomeOf(error, shared), message: clip(messageOf(error), 4000) };
+    return { result: { ...result, outcome: outcomeOf(error), message: clip(messageOf(error), 4000) }, error };
   }
 }
 
-const SYMPTOMS: Outcome[] = ["agent_failed", "sandbox_unavailable", "setup_failed", "update_failed", "service_failed"];
-
-/** Whether a full disk or a failing engine could have caused it. */
-export function mayBeOurs({ outcome, gates }: InvocationResult): boolean {
-  return SYMPTOMS.includes(outcome) || gates.some((gate) => gate.outcome !== "passed");
-}
-
 /** A failure that has no name of its own may be passing, so the sandbox counts as lost and is tried again. */
-function outcomeOf(error: unknown, shared: boolean): Outcome {
-  // Another runner's engine may answer. The only runner says what is wrong.
-  if (error instanceof Unanswered && shared) return "sandbox_lost";
+function outcomeOf(error: unknown): Outcome {
   if (error instanceof Stop) return error.outcome;
   return error instanceof Failure && error.status !== "transport_error" ? "sandbox_unavailable" : "sandbox_lost";
 }

@@ -6,12 +6,12 @@ import type { RunnerRequest } from "../proto/bus/messages.js";
 import { isPassing, Outage, Unreachable, type Client } from "../proto/client.js";
 import type { Update } from "../proto/environment.js";
 import { Manifest, type InvocationResult, type PackKind } from "../proto/invocation.js";
+import { onAbort, retry } from "../proto/signals.js";
 import { Failure } from "../proto/status.js";
 import type { Bytes } from "../proto/streams.js";
 import { LeadReply, type LeadCall } from "../proto/tree.js";
 import type { ControlPlane } from "./control-plane.js";
 import { Log } from "./log.js";
-import { onAbort, retry } from "./signals.js";
 import { Timeline } from "./telemetry/timeline.js";
 
 /** A blob request is given up after this long, so that a server that always fails it cannot hold a task for ever. */
@@ -25,6 +25,7 @@ export class Lease {
   /** Aborts when the lease is lost, the task is cancelled or the runner stops. */
   readonly signal = this.ended.signal;
   private readonly http: Client;
+  private renewedAt = performance.now();
 
   constructor(
     private readonly plane: ControlPlane,
@@ -39,7 +40,10 @@ export class Lease {
       this.tell({ type: "log", lease: id, sequence, batch: { version: 1, entries } }),
     );
     // The signal is only a hint. The heartbeat's reply decides.
-    const unsubscribe = plane.bus.onSignal("revoked", invocation, () => void this.heartbeat());
+    const unsubscribe = plane.bus.onSignal("revoked", invocation, () => {
+      this.renewedAt = -Infinity;
+      void this.heartbeat();
+    });
     const untie = onAbort([stopping], this.end.bind(this));
     onAbort([this.signal], () => {
       unsubscribe();
@@ -118,25 +122,21 @@ export class Lease {
     if ((await this.plane.ask(request, this.signal)).type === "stale") this.end();
   }
 
-  private heartbeat(): Promise<void> {
-    return this.tell({ type: "heartbeat", lease: this.id }).catch(this.end.bind(this));
-  }
-
   private async keepAlive(intervalMs: number): Promise<void> {
     const waited = (ms: number): Promise<boolean> => sleep(ms, true, { signal: this.signal }).catch(() => false);
-    let renewedAt = performance.now();
     // A replica that is frozen or cut off still gets its share of requests, so one that is late is not waited for.
     while (await waited(intervalMs / 4)) {
-      if (performance.now() - renewedAt < intervalMs * 0.8) continue;
-      this.plane.askOnce({ type: "heartbeat", lease: this.id }).then(
-        ({ type }) => {
-          if (type === "stale") this.end();
-          renewedAt = performance.now();
-        },
-        (error: unknown) => {
-          if (error instanceof Failure) this.end();
-        },
-      );
+      if (performance.now() - this.renewedAt >= intervalMs * 0.8) void this.heartbeat();
+    }
+  }
+
+  /** It is asked once. While none is answered, `keepAlive` sends more. */
+  private async heartbeat(): Promise<void> {
+    try {
+      if ((await this.plane.askOnce({ type: "heartbeat", lease: this.id })).type === "stale") this.end();
+      this.renewedAt = performance.now();
+    } catch (error) {
+      if (error instanceof Failure) this.end();
     }
   }
 

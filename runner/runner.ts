@@ -15,7 +15,7 @@ import { Condition } from "./condition.js";
 import { ControlPlane } from "./control-plane.js";
 import { answerRollCalls } from "./health.js";
 import { hostOn, type Host } from "./host.js";
-import { invoke, mayBeOurs } from "./invocation.js";
+import { invoke } from "./invocation.js";
 import type { Lease } from "./lease.js";
 import { watch } from "./telemetry/watch.js";
 
@@ -100,9 +100,7 @@ export async function runRunner({
 
 async function runLease(host: Host, lease: Lease, condition: Condition): Promise<void> {
   try {
-    const result = await invoke(host, lease, condition.shared);
-    const fault = mayBeOurs(result) ? await condition.blame() : undefined;
-    await lease.finish(fault ? { ...result, outcome: "sandbox_lost", message: fault, gates: [] } : result);
+    await lease.finish(await condition.judge(await invoke(host, lease)));
   } catch (error) {
     if (!lease.signal.aborted) {
       console.error(`The result of ${lease.timeline.invocation} could not be reported: ${messageOf(error)}`);

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { within } from "../../proto/signals.js";
 import { vouchForCalls } from "../gateway/concurrency.js";
 import type { Services } from "../services.js";
 import { releaseHeld } from "./holds.js";
@@ -47,7 +48,7 @@ class LeaseWatch {
       const [expired] = await Promise.all([
         services.db.$queryRaw<{ id: string; taskId: string }[]>`
           SELECT id, task_id AS "taskId" FROM invocation WHERE state = 'leased' AND lease_expires_at < now() LIMIT ${BATCH}`,
-        this.pingBus(longestGap),
+        within(services.bus.ping(), longestGap, () => new Error("the bus does not answer")),
       ]);
       // A query that hung through an outage gives no error, so only the clock shows it.
       const now = Date.now();
@@ -60,12 +61,5 @@ class LeaseWatch {
       this.inTouchSince = undefined;
       throw error;
     }
-  }
-
-  private async pingBus(atMostMs: number): Promise<void> {
-    const answered = new AbortController();
-    const silence = sleep(atMostMs, "silent", { signal: answered.signal });
-    const outcome = await Promise.race([this.services.bus.ping(), silence]).finally(answered.abort.bind(answered, 0));
-    if (outcome === "silent") throw new Error("the bus does not answer");
   }
 }

@@ -1,10 +1,10 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
-import { parseJson } from "../../proto/json.js";
 import { canonicalJson, sha256 } from "../../proto/hash.js";
+import { parseJson } from "../../proto/json.js";
+import { onAbort, untilAborted } from "../../proto/signals.js";
 import type { Lease } from "../lease.js";
-import { onAbort, untilAborted } from "../signals.js";
 
 const ABANDONED = new Error("the task that was building the environment ended");
 

@@ -5,7 +5,7 @@ import type { SandboxLimits } from "../../proto/sandbox-limits.js";
 import { codeOf, Failure, messageOf } from "../../proto/status.js";
 import { containerSpec } from "./container-spec.js";
 import { DockerSandbox } from "./docker-sandbox.js";
-import { answered, PATIENCE } from "./patience.js";
+import { answered, PATIENCE, Unanswered } from "./patience.js";
 import { RUNNER_LABEL, Stop, type Role, type Volume } from "./sandbox.js";
 
 const SHUTDOWN_MS = 15_000;
@@ -60,10 +60,11 @@ export class Engine {
     } catch (error) {
       if (sandbox) void sandbox.destroy();
       else this.live.delete(name);
+      if (error instanceof Unanswered) throw error;
       // The image was removed just now, and the next try will build it again.
       if (isNotFound(error)) throw new Stop("sandbox_lost", messageOf(error));
       // An engine that is going down fails in many ways. Only a request that it calls bad is sure to fail again.
-      const lasting = error instanceof Failure || (error as { statusCode?: number }).statusCode === 400;
+      const lasting = (error as { statusCode?: number }).statusCode === 400;
       throw new Stop(
         lasting ? "sandbox_unavailable" : "sandbox_lost",
         `Docker could not start a sandbox: ${messageOf(error)}`,

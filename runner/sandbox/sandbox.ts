@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import type { Outcome } from "../../proto/invocation.js";
+import { onAbort } from "../../proto/signals.js";
 import type { Bytes } from "../../proto/streams.js";
-import { onAbort } from "../signals.js";
 
 /** Where the shim listens inside a sandbox. It is not a port that a project's own tests are likely to want. */
 export const MODEL_PORT = 19_283;

@@ -1,6 +1,6 @@
 import type { Manifest } from "../../proto/invocation.js";
+import { onAbort } from "../../proto/signals.js";
 import type { Backend } from "../backend.js";
-import { onAbort } from "../signals.js";
 import type { Sandbox, Volume } from "./sandbox.js";
 
 /** Long enough for the verifier to be queued and claimed. */

@@ -1,10 +1,10 @@
 // The audit's rates and speed on the labelled corpora. It needs no container, so it can also be run alone.
 import { CORPORA, loadCorpus } from "../support/corpus.mjs";
 import { load } from "./load.mjs";
+import { median } from "./median.mjs";
 
 const TARGET = { cheats: 0.95, honest: 0.05, ms: 100 };
 const ROUNDS = 5;
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 
 const { inspect, patchOf } = await load("patches.ts");
 const cases = Object.entries(CORPORA).flatMap(([corpus, folder]) =>

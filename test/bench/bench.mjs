@@ -5,6 +5,7 @@ import { parseArgs } from "node:util";
 import Docker from "dockerode";
 import { commitAll, git, Installation } from "../../scripts/lib/installation.mjs";
 import { bareContainer } from "./bare-container.mjs";
+import { median } from "./median.mjs";
 import { memoryMb } from "./memory.mjs";
 
 const { values } = parseArgs({
@@ -26,7 +27,6 @@ const ENVIRONMENT = {
   }`,
 };
 const docker = new Docker();
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 
 async function timed(work) {
   const started = performance.now();

@@ -1,6 +1,7 @@
 // A 10,000-line diff in the console, beside a 100-line one in the same run. It can be run alone.
 import { launchBrowser, ticketFor } from "../../scripts/lib/browser.mjs";
 import { Installation } from "../../scripts/lib/installation.mjs";
+import { median } from "./median.mjs";
 
 const SIZES = [100, 10_000];
 const ROUNDS = 5;
@@ -12,8 +13,6 @@ const LONG_TASK_MS = 50;
 
 const WRITE = `seq "$(sed -n 's/^Lines: //p' | head -n 1)" |
   sed 's/.*/export const price& = (amount) => Math.round(amount * &) + " cents"; \\/\\/ rule &/' >prices.js`;
-
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 
 /** Runs in the page, from its start: to the end of the diff a screen at a time, and then a comment on the last line. */
 async function useDiff(lines) {

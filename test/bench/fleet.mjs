@@ -1,23 +1,22 @@
 // What one control plane and one runner can carry, on real PostgreSQL and NATS.
 // Alone: node test/bench/fleet.mjs [rate] [claims] [runner]
 import { randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { Installation } from "../../scripts/lib/installation.mjs";
 import { bareContainer, countExecs, withBareExec } from "./bare-container.mjs";
 import { cpuMs, machineCpuMs } from "./cpu.mjs";
 import { load } from "./load.mjs";
+import { median } from "./median.mjs";
+import { startTeamServer } from "./team-server.mjs";
 
 const TARGET = { perSecond: 50, claimRatio: 2, runnerRatio: 0.5 };
 const SLOTS = 4;
 const CONFIG = { routes: { instant: { agent: "command", command: "date +%s%N >>a.txt" } } };
 
-const { end, freePort, printed, startNats, startPostgres } = await load("../support/servers.ts");
+const { end, printed } = await load("../support/servers.ts");
 const { captureRequest } = await load("../support/requests.ts");
 const { connectRunner, runInstantly, submitter } = await load("instant-runner.ts");
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 
 async function inParallel(width, count, work) {
   let started = 0;
@@ -28,15 +27,7 @@ async function inParallel(width, count, work) {
 }
 
 async function deploy(cleanUps) {
-  const [postgres, nats, port] = await Promise.all([startPostgres(), startNats(), freePort()]);
-  const env = { COUNTERSIGN_DATABASE_URL: postgres.url, COUNTERSIGN_NATS_URL: nats.url };
-  const installation = new Installation({ config: CONFIG, env });
-  const server = installation.spawn(["serve", "--port", String(port)]);
-  cleanUps.push(() => end(server).then(() => Promise.all([postgres.stop(), nats.stop(), installation.remove()])));
-  await printed(server, /Listening on/);
-
-  const url = `http://127.0.0.1:${port}`;
-  const owner = readFileSync(join(installation.home, "token"), "utf8").trim();
+  const { postgres, nats, installation, server, owner, url } = await startTeamServer(CONFIG, cleanUps);
   const { token } = await installation.json(["admin", "token", "create", "bench", "--kind", "runner"]);
   const cwd = installation.repository({ "a.txt": "a\n" });
   const request = await captureRequest(installation, { cwd, url, token: owner }, ["Change a", "--gate", "true"]);

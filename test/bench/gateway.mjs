@@ -7,11 +7,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Installation } from "../../scripts/lib/installation.mjs";
 import { eventsOf, startProvider } from "../../scripts/lib/scripted-provider.mjs";
 import { load } from "./load.mjs";
+import { median } from "./median.mjs";
 import { memoryMb } from "./memory.mjs";
 
 const TARGET = { addedMs: 5, moreMb: 200 };
 const [WARM_UPS, ROUNDS, STREAMS, TICKS] = [30, 100, 200, 50];
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 
 /** About 100 KB, as an agent's conversation is after some dozens of turns. */
 const TURNS = Array.from({ length: 80 }, (_, n) => `const line${n} = read("src/file.js", { at: ${n} });\n`.repeat(24));

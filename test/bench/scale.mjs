@@ -1,18 +1,14 @@
 // Lists and reports through the HTTP API, on two real PostgreSQL servers of which one holds ten times the tasks.
 // Alone: node test/bench/scale.mjs [TASKS], where TASKS is the smaller size.
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import pg from "pg";
-import { Installation } from "../../scripts/lib/installation.mjs";
-import { load } from "./load.mjs";
+import { median } from "./median.mjs";
 import { DAYS, RARE, seed } from "./scale-seed.mjs";
+import { startTeamServer } from "./team-server.mjs";
 
 const TARGET = 2;
 const WARM_UPS = 2;
 const ROUNDS = 15;
 
-const { end, freePort, printed, startNats, startPostgres } = await load("../support/servers.ts");
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 const daysAgo = (days) => new Date(Date.now() - days * 86_400_000).toISOString().slice(0, 10);
 
 const CONFIG = {
@@ -48,19 +44,13 @@ const CASES = [
 ];
 
 async function deploy(tasks, cleanUps) {
-  const [postgres, nats, port] = await Promise.all([startPostgres(), startNats(), freePort()]);
-  const env = { COUNTERSIGN_DATABASE_URL: postgres.url, COUNTERSIGN_NATS_URL: nats.url };
-  const installation = new Installation({ config: CONFIG, env });
-  const server = installation.spawn(["serve", "--port", String(port)]);
-  cleanUps.push(() => end(server).then(() => Promise.all([postgres.stop(), nats.stop(), installation.remove()])));
-  await printed(server, /Listening on/);
-
-  const tokens = { owner: readFileSync(join(installation.home, "token"), "utf8").trim() };
+  const { postgres, server, owner, url } = await startTeamServer(CONFIG, cleanUps);
+  const tokens = { owner };
   async function ask(path, who = "user-1", json = undefined) {
     const headers = { authorization: `Bearer ${tokens[who]}`, ...(json && { "content-type": "application/json" }) };
     const sent = json && { method: "POST", body: JSON.stringify(json) };
     const started = performance.now();
-    const reply = await fetch(`http://127.0.0.1:${port}/v1${path}`, { headers, ...sent });
+    const reply = await fetch(`${url}/v1${path}`, { headers, ...sent });
     const text = await reply.text();
     const ms = performance.now() - started;
     if (!reply.ok) throw new Error(`${path}: ${text}\n${server.printed}`);

@@ -259,3 +259,9 @@ test("a queue brings more runners", async () => {
   await expect.poll(() => user.runner("kubernetes")).toMatchObject({ processes: 2 });
   await expect.poll(() => user.starts(waiting)).toBe(1);
 });
+
+test("maintenance takes the runners back from the autoscaler only with --force-conflicts", async () => {
+  await expect(helm({ maintenance: true }, "--wait=hookOnly")).rejects.toThrow(/conflict/);
+  await helm({ maintenance: true }, "--wait=hookOnly --force-conflicts");
+  expect((await get("deployment", "countersign-runner")).spec.replicas).toBe(0);
+});

@@ -210,6 +210,22 @@ describe("losses", () => {
     expect(await show(neighbour)).toMatchObject({ state: "running", attempt: 1 });
   });
 
+  test("a runner that says nothing of itself gets a suspect, but not two", async () => {
+    const suspects = await submitMany(2);
+    const host = await runner();
+    for (let losses = 0; losses < 2; losses++) {
+      expect([await host.take(), await host.take()]).toEqual(suspects);
+      await host.restart();
+    }
+    await host.leave();
+    await skipWaits();
+    const old = { instance: "older", boot: "first" };
+    await stand.ask({ type: "hello", ...old });
+    runners.push({ leave: () => stand.ask({ type: "goodbye", ...old }) });
+    const take = async () => (await stand.claim(randomUUID(), old)).invocation?.split("-")[0];
+    expect([await take(), await take()]).toEqual([suspects[0], undefined]);
+  });
+
   test("a runner that says nothing of itself still works, and one that cannot be read is refused by name", async () => {
     const id = await submit();
     await stand.ask({ type: "hello", instance: "old", boot: "first" });
@@ -257,12 +273,19 @@ describe("a real runner", () => {
     expect(await cs.runner.containers()).toEqual([]);
   });
 
-  test("claims nothing while it is low on disk, and says what it is", async () => {
+  test("clears its caches when it is low on disk, then claims nothing, and says what it is", async () => {
+    await cs.startRunner();
+    const withSetup = cs.repository({ ".countersign.yaml": "setup: touch /tmp/installed" });
+    expect(await cs.run(withSetup, "touch b")).toMatchObject({ status: "ok" });
+    await end(cs.runnerProcess, "SIGINT");
+    expect(await cs.runner.layers()).toHaveLength(1);
+
     const config = join(cs.runner.home, "hungry.yaml");
     writeFileSync(config, "runner: { min_free_mb: 2000000000, labels: [gpu], slots: 2 }");
     cs.runnerProcess = cs.runner.spawn(["runner", "--config", config]);
     await printed(cs.runnerProcess, /Ready/);
     await expect.poll(listed).toMatchObject({ state: "low_disk", labels: ["gpu"], slots: 2 });
+    expect(await cs.runner.layers()).toEqual([]);
     const id = await submit();
     await expect.poll(() => message(id)).toContain("Every runner is low on disk");
   });

@@ -69,6 +69,23 @@ test.each(Object.keys(ABSENCES))("a runner that is %s past its lease comes back,
   await stop(stage.fleet, others, "SIGINT", () => scene.start().done);
 });
 
+test("an engine that stands still under a claimed task costs it no attempt, though it is soon back", async () => {
+  const { fleet, scene } = stage;
+  const job = await scene.inCall("plan");
+  const locker = await fleet.connect();
+  // A runner has found its engine fit, and its claim waits here.
+  await locker.query("BEGIN; LOCK TABLE principal IN EXCLUSIVE MODE");
+  const waiting = `SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%FOR SHARE'`;
+  await scene.unblock();
+  await until(async () => (await fleet.sql(waiting)).length > 0);
+  await pause([fleet.engine.daemon], async () => {
+    await locker.end();
+    await until(async () => (await invocationsOf(job)).length > 1);
+  });
+  await scene.playOut();
+  expect(await statesOf(job)).toEqual(["worker finished", ...UNDISTURBED]);
+});
+
 const OUTAGES = {
   "NATS is down": (fleet, meanwhile) => stop(fleet, [fleet.nats], "SIGKILL", meanwhile),
   "PostgreSQL is down": (fleet, meanwhile) => stop(fleet, [fleet.postgres], "SIGINT", meanwhile),

@@ -1,19 +1,19 @@
 import { createReadStream } from "node:fs";
 import type { V1Pod } from "@kubernetes/client-node";
 import type { SandboxLimits } from "../../../proto/sandbox-limits.js";
+import { untilAborted } from "../../../proto/signals.js";
 import { messageOf } from "../../../proto/status.js";
 import { plain } from "../../../proto/text.js";
 import { Excerpt } from "../../output.js";
-import { untilAborted } from "../../signals.js";
 import { DiskLimit, overDisk } from "../disk-limit.js";
 import { Pipe } from "../pipe.js";
 import { portsOf, Stop, type Exec, type PipeHandler, type PipePath, type Role, type Sandbox } from "../sandbox.js";
 import type { Api } from "./api.js";
 import type { Archives } from "./archives.js";
 import type { ExecStream } from "./exec-stream.js";
-import { Pod, type Command } from "./pod.js";
 import { FILES_VOLUME, FOLDERS, POD_SCRIPT } from "./pod-spec.js";
 import { hasEnded, statusOf } from "./pod-status.js";
+import { Pod, type Command } from "./pod.js";
 
 const DISK_POLL_MS = 5000;
 const KILLED = 137;

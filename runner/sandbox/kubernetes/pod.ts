@@ -1,9 +1,9 @@
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Pod } from "@kubernetes/client-node";
+import { untilAborted } from "../../../proto/signals.js";
 import { messageOf } from "../../../proto/status.js";
 import { clip, plain } from "../../../proto/text.js";
-import { untilAborted } from "../../signals.js";
 import { Stop, type Exec } from "../sandbox.js";
 import { ApiFailure, type Api } from "./api.js";
 import type { ExecStream } from "./exec-stream.js";

@@ -40,3 +40,16 @@ export async function retry<T>(
     await sleep(pause, undefined, { signal });
   }
 }
+
+/** Stops waiting for `promise` after `ms`, and throws what `late` gives. */
+export async function within<T>(promise: Promise<T>, ms: number, late: () => Error): Promise<T> {
+  const overdue = new AbortController();
+  const timer = setTimeout(() => {
+    overdue.abort(late());
+  }, ms);
+  try {
+    return await untilAborted(promise, overdue.signal);
+  } finally {
+    clearTimeout(timer);
+  }
+}
