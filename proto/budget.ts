@@ -1,10 +1,12 @@
 import * as z from "zod";
 import { listOf, Prose } from "./fields.js";
+import { spelt, TEXT } from "./spellings.js";
 
 const AMOUNT = "must be an amount of dollars, such as 20 or 0.50";
 const SHARE = "must be a share of the budget, such as 0.8 or 80%";
 
-const Dollars = z.preprocess(
+const Dollars = spelt(
+  [TEXT],
   (value) =>
     typeof value === "string" && /^\s*\$?(\d+|\d{1,3}(,\d{3})+)(\.\d+)?\s*$/.test(value)
       ? Number(value.replace(/[$,]/g, ""))
@@ -12,7 +14,8 @@ const Dollars = z.preprocess(
   z.number(AMOUNT).min(0, AMOUNT).max(100_000_000),
 );
 
-const Share = z.preprocess(
+const Share = spelt(
+  [TEXT],
   (value) =>
     typeof value === "string" && /^\s*[\d.]+\s*%?\s*$/.test(value)
       ? parseFloat(value) / (value.includes("%") ? 100 : 1)
@@ -23,11 +26,14 @@ const Share = z.preprocess(
 export const WARN_AT = 0.8;
 
 const Key = z.strictObject({
-  per: z.enum(["task", "user", "repository", "team"]),
-  /** One user or repository. It takes the place of the budget that the others have for the same period. */
-  name: Prose.max(200).optional(),
-  /** By the calendar, in UTC. */
-  every: z.enum(["day", "month"]).optional(),
+  per: z.enum(["task", "user", "repository", "team"]).describe("Whose spend it limits."),
+  name: Prose.max(200)
+    .optional()
+    .describe("One user or repository. It takes the place of the budget that the others have for the same period."),
+  every: z
+    .enum(["day", "month"])
+    .optional()
+    .describe("The period, by the calendar in UTC. Required, except for a task."),
 });
 export type BudgetKey = z.infer<typeof Key>;
 
@@ -43,7 +49,10 @@ function checkKey({ per, name, every }: BudgetKey, context: z.RefinementCtx): vo
 /** What tells one budget from another. */
 export const BudgetKey = Key.superRefine(checkKey);
 
-export const Budget = Key.extend({ usd: Dollars, warn_at: Share.default(WARN_AT) }).superRefine(checkKey);
+export const Budget = Key.extend({
+  usd: Dollars.describe("The most that may be spent, in dollars."),
+  warn_at: Share.default(WARN_AT).describe("The share at which it warns, such as 0.8 or 80%."),
+}).superRefine(checkKey);
 /** A running server keeps the `stored` ones, which an admin set, in its configuration beside those of the file. */
 export type Budget = z.infer<typeof Budget> & { stored?: true };
 

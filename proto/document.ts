@@ -115,6 +115,8 @@ function findTrap(document: Document, text: string): { offset: number; message: 
 }
 
 function readAsTyped(document: Document): unknown {
+  // It is there for an editor.
+  if (isMap(document.contents)) document.delete("$schema");
   visit(document, {
     // A key with nothing after it is often left when its entries are commented out. An absent scope means everything,
     // so that one stays, to be refused as empty.

@@ -1,11 +1,12 @@
 import { posix } from "node:path";
 import * as z from "zod";
+import { spelt } from "./spellings.js";
 
 // Fields that people type. Each accepts the usual spellings and yields one.
 
 const SECONDS_PER: Record<string, number> = { "": 1, s: 1, m: 60, h: 3600, d: 86_400 };
 
-export function seconds(most: number): z.ZodType<number, number | string> {
+export function seconds(most: number, { orZero = false } = {}): z.ZodType<number, number | string> {
   const expected = "expected a duration, such as 300 or 5m";
   return z
     .union([z.number(), z.string()], expected)
@@ -18,12 +19,14 @@ export function seconds(most: number): z.ZodType<number, number | string> {
     .pipe(
       z
         .number()
-        .positive("must be above 0")
+        .refine((value) => value > 0 || (orZero && value === 0), orZero ? "must be 0 or more" : "must be above 0")
         .max(most, `must be at most ${String(most)} seconds`),
     );
 }
 
-export const Version = z.preprocess((value) => (value === "1" ? 1 : value), z.literal(1)).default(1);
+export const Version = spelt([{ const: "1" }], (value) => (value === "1" ? 1 : value), z.literal(1))
+  .default(1)
+  .describe("The version of this format.");
 
 export const Prose = z
   .string()
@@ -51,7 +54,8 @@ export const Variables = z.record(
 
 /** A list, for which one item may stand alone. */
 export function listOf<T extends z.ZodType>(item: T, most: number): z.ZodPreprocess<z.ZodArray<T>> {
-  return z.preprocess(
+  return spelt(
+    [item],
     (value): unknown => (Array.isArray(value) ? value : [value]),
     z.array(item).max(most, `may hold at most ${String(most)} entries`),
   );

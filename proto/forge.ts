@@ -3,6 +3,7 @@ import { listOf, Prose } from "./fields.js";
 import { parseGitUrl } from "./git-url.js";
 import { Oid, Sha256 } from "./hash.js";
 import { HostPattern, HttpUrl } from "./network.js";
+import { orJust, spelt } from "./spellings.js";
 
 /** What git takes for a branch, less the names that read as an option, a full ref or `HEAD`. */
 export const BranchName = z
@@ -38,28 +39,27 @@ const RootUrl = Prose.transform((typed, context) => {
   return z.NEVER;
 });
 
-const ForgeHost = z
-  .preprocess(
-    (value) => (typeof value === "string" ? { url: value } : value),
-    z.strictObject({
-      url: RootUrl,
-      kind: z.preprocess((kind) => (kind === "forgejo" ? "gitea" : kind), ForgeKind).optional(),
-      api_url: HttpUrl.optional(),
-      /** Where this host keeps LFS files, if not on itself. */
-      lfs_hosts: listOf(HostPattern, 100).optional(),
-      ssh_config: z.string().startsWith("/", "must be an absolute path").optional(),
-    }),
-  )
-  .transform(({ url, ssh_config, ...typed }, context) => {
-    const known = PUBLIC_FORGES[url];
-    const kind = typed.kind ?? known?.kind ?? "git";
-    const apiPath = API_PATHS[kind];
-    if (apiPath && !url.startsWith("http")) context.addIssue(`kind: ${kind} needs the forge's http or https URL`);
-    if (!apiPath && typed.api_url) context.addIssue("api_url needs kind: github, gitlab or gitea");
-    if (ssh_config && !url.startsWith("ssh:")) context.addIssue("ssh_config is only for an ssh URL");
-    const api_url = apiPath && (typed.api_url ?? known?.api_url ?? url + apiPath).replace(/\/+$/, "");
-    return { url, kind, api_url, lfs_hosts: typed.lfs_hosts ?? known?.lfs_hosts ?? [], ssh_config };
-  });
+const ForgeHost = orJust(
+  "url",
+  z.strictObject({
+    url: RootUrl.describe("The forge's root. For `kind: git`, any prefix of the repositories' URLs."),
+    kind: spelt([{ const: "forgejo" }], (kind) => (kind === "forgejo" ? "gitea" : kind), ForgeKind)
+      .optional()
+      .describe("`git` is a remote with no pull requests, and the default but for github.com and gitlab.com."),
+    api_url: HttpUrl.optional().describe("By default `/api/v3`, `/api/v4` or `/api/v1` below `url`, by kind."),
+    lfs_hosts: listOf(HostPattern, 100).optional().describe("Where this host keeps LFS files, if not on itself."),
+    ssh_config: z.string().startsWith("/", "must be an absolute path").optional().describe("A file for `ssh -F`."),
+  }),
+).transform(({ url, ssh_config, ...typed }, context) => {
+  const known = PUBLIC_FORGES[url];
+  const kind = typed.kind ?? known?.kind ?? "git";
+  const apiPath = API_PATHS[kind];
+  if (apiPath && !url.startsWith("http")) context.addIssue(`kind: ${kind} needs the forge's http or https URL`);
+  if (!apiPath && typed.api_url) context.addIssue("api_url needs kind: github, gitlab or gitea");
+  if (ssh_config && !url.startsWith("ssh:")) context.addIssue("ssh_config is only for an ssh URL");
+  const api_url = apiPath && (typed.api_url ?? known?.api_url ?? url + apiPath).replace(/\/+$/, "");
+  return { url, kind, api_url, lfs_hosts: typed.lfs_hosts ?? known?.lfs_hosts ?? [], ssh_config };
+});
 export type ForgeHost = z.infer<typeof ForgeHost>;
 
 const Identity = Prose.max(200).regex(/^[^<>\p{Cc}]+$/u, "must be one line, with no < or >");
@@ -67,17 +67,23 @@ const Identity = Prose.max(200).regex(/^[^<>\p{Cc}]+$/u, "must be one line, with
 /** The server's `forges` setting. */
 export const ForgesConfig = z
   .strictObject({
-    hosts: listOf(ForgeHost, 100).prefault(Object.keys(PUBLIC_FORGES)),
+    hosts: listOf(ForgeHost, 100)
+      .prefault(Object.keys(PUBLIC_FORGES))
+      .describe("The only hosts that repositories may be registered on."),
     branch_prefix: z
       .string()
       .max(100)
       .refine((prefix) => BranchName.safeParse(`${prefix}0`).success, "cannot start a branch's name")
-      .default("countersign/"),
-    /** The most LFS content that one snapshot fetches. */
-    lfs_limit_mb: z.int().min(0).max(3072).default(1024),
+      .default("countersign/")
+      .describe("What the name of a pushed branch starts with."),
+    lfs_limit_mb: z.int().min(0).max(3072).default(1024).describe("The most LFS content that one snapshot fetches."),
     author: z
-      .strictObject({ name: Identity.default("Countersign"), email: Identity.default("countersign@localhost") })
-      .prefault({}),
+      .strictObject({
+        name: Identity.default("Countersign").describe("The name on its commits."),
+        email: Identity.default("countersign@localhost").describe("The address on its commits."),
+      })
+      .prefault({})
+      .describe("Who pushed commits are by."),
   })
   .prefault({});
 export type ForgesConfig = z.infer<typeof ForgesConfig>;

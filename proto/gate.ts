@@ -1,6 +1,7 @@
 import { join, quote, split } from "shlex";
 import * as z from "zod";
 import { listOf, RepositoryPath, seconds, Variables } from "./fields.js";
+import { spelt, TEXT, FLAG } from "./spellings.js";
 
 export const MAX_GATES = 16;
 
@@ -39,7 +40,8 @@ const Word = z
   .max(100_000)
   .refine((word) => !word.includes("\0"), "must not hold a NUL character");
 
-export const Command = z.preprocess(
+export const Command = spelt(
+  [TEXT, FLAG],
   (value, context) => {
     if (typeof value !== "string" && typeof value !== "boolean") return value;
     try {
@@ -56,7 +58,8 @@ export const Command = z.preprocess(
   z.array(Word).refine((argv) => Boolean(argv[0]), "must name a program"),
 );
 
-const HiddenPaths = z.preprocess(
+const HiddenPaths = spelt(
+  [FLAG],
   (value) => (value === true ? [] : value === false ? undefined : value),
   listOf(
     RepositoryPath.refine((path) => path !== ".", "the whole repository cannot be hidden"),
@@ -64,7 +67,8 @@ const HiddenPaths = z.preprocess(
   ).optional(),
 );
 
-const Reports = z.preprocess(
+const Reports = spelt(
+  [FLAG],
   (value) => (value === true ? undefined : value),
   z
     .union([z.literal(false), z.string()], "expected a path, a glob or false")
@@ -78,15 +82,22 @@ const Reports = z.preprocess(
 );
 
 /** A gate as people write it: a command line, an argument list, or the full form. */
-export const GateInput = z.preprocess(
+export const GateInput = spelt(
+  [Command],
   (value) => (typeof value === "object" && !Array.isArray(value) ? value : { argv: value }),
   z.strictObject({
-    argv: Command,
-    cwd: RepositoryPath.default("."),
-    timeout_seconds: seconds(4 * 3600).default(600),
-    env: Variables.optional(),
-    hidden: HiddenPaths.optional(),
-    junit: Reports.optional(),
+    argv: Command.describe("A command line, or a list of words."),
+    cwd: RepositoryPath.default(".").describe("Where it runs, from the repository's root."),
+    timeout_seconds: seconds(4 * 3600)
+      .default(600)
+      .describe("How long it may run."),
+    env: Variables.optional().describe("Variables to add."),
+    hidden: HiddenPaths.optional().describe(
+      "`true` to keep it from the worker, or the paths that only hidden gates see.",
+    ),
+    junit: Reports.optional().describe(
+      "The file, folder or glob of its JUnit reports, or `false`. By default they are looked for.",
+    ),
   }),
 );
 

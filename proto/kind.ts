@@ -16,22 +16,33 @@ export type Check = z.infer<typeof Check>;
 
 export const KindConfig = z
   .strictObject({
-    description: Prose.max(200).optional(),
-    prompt: Prose.max(100_000),
-    /** `text` is an answer in plain words, with no claims. */
-    output: z.enum(["answer", "text", "delta"]).default("answer"),
-    /** `none` is one call, with no container. */
-    tools: z.enum(["all", "files", "none"]).default("all"),
-    /** Whether its sandbox has the repository's dependencies and services. A change's always has. */
-    environment: z.boolean().default(false),
-    class: TaskClass.optional(),
-    /** Of the answer's `data`. */
-    schema: JsonSchema.optional(),
-    checks: listOf(Check, Check.options.length).default([]),
-    /** It prefers another model family than the one whose work it is given. */
-    independent: z.boolean().default(false),
-    /** What its answer is to a change that starts from it. */
-    gives: z.enum(["recon", "findings", "verdict"]).default("recon"),
+    description: Prose.max(200).optional().describe("What it is for, as lists of kinds show it."),
+    prompt: Prose.max(100_000).describe("What its worker is told."),
+    output: z
+      .enum(["answer", "text", "delta"])
+      .default("answer")
+      .describe("`answer` has claims, `text` is plain words, and `delta` is a change."),
+    tools: z
+      .enum(["all", "files", "none"])
+      .default("all")
+      .describe("`files` takes away the shell. `none` is one call, with no container."),
+    environment: z
+      .boolean()
+      .default(false)
+      .describe("Whether its sandbox has the repository's dependencies and services. A change's always has."),
+    class: TaskClass.optional().describe("Its class, for routing."),
+    schema: JsonSchema.optional().describe("The JSON Schema that its answer's `data` must fit."),
+    checks: listOf(Check, Check.options.length)
+      .default([])
+      .describe("What its answer's claims must be, beyond true to the snapshot."),
+    independent: z
+      .boolean()
+      .default(false)
+      .describe("It prefers another model family than the one whose work it is given."),
+    gives: z
+      .enum(["recon", "findings", "verdict"])
+      .default("recon")
+      .describe("What its answer is to a change that starts from it."),
   })
   .refine(({ output, tools }) => output !== "delta" || tools !== "none", "a change needs tools")
   .refine(

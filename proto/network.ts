@@ -18,8 +18,8 @@ export function matchesHost(pattern: string, { host }: URL): boolean {
 
 /** How the control plane reaches registries and forges. */
 export const NetworkConfig = z.strictObject({
-  proxy: HttpUrl.optional(),
-  no_proxy: listOf(Prose, 1000).optional(),
-  ca_file: Prose.optional(),
+  proxy: HttpUrl.optional().describe("The proxy to go through."),
+  no_proxy: listOf(Prose, 1000).optional().describe("The hosts to reach directly."),
+  ca_file: Prose.optional().describe("More certificate authorities to trust, as PEM."),
 });
 export type NetworkConfig = z.infer<typeof NetworkConfig>;

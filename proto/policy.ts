@@ -3,6 +3,7 @@ import { listOf, Name, Prose, RepositoryPath, seconds, Variables, Version } from
 import { Command, Gate, GateInput, MAX_GATES } from "./gate.js";
 import { ReviewKeys, ReviewPolicy } from "./review.js";
 import { LimitKeys } from "./routing.js";
+import { spelt, TEXT, FLAG, NAMES } from "./spellings.js";
 
 export const POLICY_FILE = ".countersign.yaml";
 
@@ -11,13 +12,16 @@ const isRecord = (value: unknown): value is object => typeof value === "object" 
 /** Tells a Dockerfile from an image, since `image` takes either. */
 const DOCKERFILE = /^\.\/|(^|[/.])(Dockerfile|Containerfile|dockerfile)(\.[\w.-]+)?$/;
 
-const ImageFile = z.preprocess(
+const ImageFile = spelt(
+  [TEXT],
   (value) => (typeof value !== "string" ? value : DOCKERFILE.test(value) ? { dockerfile: value } : { name: value }),
   z
     .strictObject({
-      name: Prose.regex(/^\w[\w./:@-]{0,400}$/, "must be an image, such as python:3.12, or a Dockerfile").optional(),
-      dockerfile: RepositoryPath.optional(),
-      context: RepositoryPath.optional(),
+      name: Prose.regex(/^\w[\w./:@-]{0,400}$/, "must be an image, such as python:3.12, or a Dockerfile")
+        .optional()
+        .describe("An image with glibc, such as `python:3.12`."),
+      dockerfile: RepositoryPath.optional().describe("A Dockerfile in the repository."),
+      context: RepositoryPath.optional().describe("The folder that the Dockerfile is built in. By default the root."),
     })
     .refine((image) => Boolean(image.name) !== Boolean(image.dockerfile), "give name or dockerfile")
     .refine((image) => !(image.name && image.context), "context is only for a dockerfile"),
@@ -25,14 +29,21 @@ const ImageFile = z.preprocess(
 
 const Paths = listOf(RepositoryPath, 1000).default([]);
 
+const Step = z.strictObject({
+  argv: Command.describe("A command line, or a list of words."),
+  cwd: RepositoryPath.default(".").describe("Where it runs, from the repository's root."),
+});
+const RunStep = z.strictObject({ run: Step.shape.argv, cwd: Step.shape.cwd });
+
 const Commands = listOf(
-  z.preprocess(
+  spelt(
+    [Command, RunStep],
     (value) => {
       if (!isRecord(value)) return { argv: value };
       const { run, ...rest } = value as { run?: unknown };
       return { argv: run, ...rest };
     },
-    z.strictObject({ argv: Command, cwd: RepositoryPath.default(".") }),
+    Step,
   ),
   32,
 ).refine(
@@ -40,7 +51,8 @@ const Commands = listOf(
   "a list holds whole commands, as in [npm ci]",
 );
 
-const SetupFile = z.preprocess(
+const SetupFile = spelt(
+  [FLAG, Commands],
   (value) =>
     typeof value === "boolean"
       ? { run: value ? undefined : [] }
@@ -49,14 +61,16 @@ const SetupFile = z.preprocess(
         : { run: value },
   z
     .strictObject({
-      /** Without it, the commands are detected from lock files. */
-      run: Commands.optional(),
-      inputs: Paths,
-      env: Variables.default({}),
-      /** For an installer that is not detected: what to run after a worker changes the `manifests`, and what it writes. */
-      update: Commands.default([]),
-      manifests: Paths,
-      locks: Paths,
+      run: Commands.optional().describe(
+        "The commands that install dependencies. By default they are detected from lock files.",
+      ),
+      inputs: Paths.describe("More files that set-up reads. A change to one builds the environment again."),
+      env: Variables.default({}).describe("Variables for set-up, and for all that runs afterwards."),
+      update: Commands.default([]).describe(
+        "For an installer that is not detected: what to run after a worker changes the `manifests`.",
+      ),
+      manifests: Paths.describe("The files that list dependencies, for `update`."),
+      locks: Paths.describe("The files that `update` writes."),
     })
     .refine((setup) => setup.update.length > 0 === setup.manifests.length > 0, "update and manifests go together"),
 );
@@ -64,15 +78,16 @@ const SetupFile = z.preprocess(
 export const SERVICE_PRESETS = ["postgres", "postgresql", "redis"] as const;
 
 const ServiceFile = z.strictObject({
-  run: Command.optional(),
-  ready: Command.optional(),
-  port: z.int().min(1024).max(65_535).optional(),
-  env: Variables.default({}),
-  timeout_seconds: seconds(3600).default(60),
+  run: Command.optional().describe("The command that starts it. `postgres` and `redis` need none."),
+  ready: Command.optional().describe("A command that passes once it is up."),
+  port: z.int().min(1024).max(65_535).optional().describe("The port on which it listens once it is up."),
+  env: Variables.default({}).describe("Variables for all services, the worker and the gates."),
+  timeout_seconds: seconds(3600).default(60).describe("How long it may take to be ready."),
   image: z.never("a service runs in the sandbox itself, so install its program in the repository's image").optional(),
 });
 
-const ServicesFile = z.preprocess(
+const ServicesFile = spelt(
+  [TEXT, NAMES],
   (value) => {
     if (isRecord(value)) return value;
     const names = [value].flat();
@@ -93,11 +108,13 @@ const ServicesFile = z.preprocess(
 
 export const PolicyFile = z.strictObject({
   version: Version,
-  gates: listOf(GateInput, MAX_GATES).default([]),
-  protect: Paths,
-  image: ImageFile.optional(),
-  setup: SetupFile.optional(),
-  services: ServicesFile.optional(),
+  gates: listOf(GateInput, MAX_GATES).default([]).describe("Commands that every change must pass."),
+  protect: Paths.describe("The files, folders and globs that no worker may change."),
+  image: ImageFile.optional().describe("The image or Dockerfile that sandboxes start from."),
+  setup: SetupFile.optional().describe(
+    "How dependencies are installed: commands, the full form, or `false` for not at all.",
+  ),
+  services: ServicesFile.optional().describe("Programs that run beside the worker and the gates, by name."),
   ...ReviewKeys,
   ...LimitKeys,
 });

@@ -14,13 +14,13 @@ const Period = z.preprocess((value, context) => {
 export const OlderThan = Period.pipe(z.number("expected a duration, such as 90d"));
 
 export const RetentionConfig = z.strictObject({
-  logs: Period.default(null),
-  manifests: Period.default(null),
-  snapshots: Period.default(null),
-  webhook_deliveries: Period.default(null),
-  schedule_runs: Period.default(null),
-  sessions: Period.default(30 * DAY),
-  caches: Period.default(30 * DAY),
+  logs: Period.prefault("forever").describe("The logs of ended tasks."),
+  manifests: Period.prefault("forever").describe("What the sandboxes of ended tasks were told."),
+  snapshots: Period.prefault("forever").describe("The snapshots of a repository that nobody uses."),
+  webhook_deliveries: Period.prefault("forever").describe("Deliveries that succeeded or were given up."),
+  schedule_runs: Period.prefault("forever").describe("Finished and missed runs."),
+  sessions: Period.prefault("30d").describe("Browser sessions and tickets, after they expired or were revoked."),
+  caches: Period.prefault("30d").describe("A replica's unused bare repositories."),
 });
 export type RetentionConfig = z.infer<typeof RetentionConfig>;
 

@@ -15,19 +15,31 @@ const Paths = listOf(RepositoryPath, 1000).refine((paths) => paths.length > 0, "
 
 /** At the top level, they make a rule for every task. */
 const QuorumKeys = {
-  approvers: z.int("must be a number of people, such as 2; to name them, use sign_off").min(1).max(100).optional(),
-  self_approval: z.boolean().optional(),
+  approvers: z
+    .int("must be a number of people, such as 2; to name them, use sign_off")
+    .min(1)
+    .max(100)
+    .optional()
+    .describe("How many different people must approve."),
+  self_approval: z
+    .boolean()
+    .optional()
+    .describe("With `false`, the approval of whoever started the task does not count."),
 };
 
 /** What a rule under `review` has, and one under `rules` may have. */
 export const RuleKeys = {
-  paths: Paths.optional(),
-  risk: Risk.optional(),
-  mode: z.literal("max").optional(),
-  other_vendor: z.boolean().optional(),
+  paths: Paths.optional().describe("Holds for a task on these paths."),
+  risk: Risk.optional().describe("Holds at this risk class and above."),
+  mode: z.literal("max").optional().describe("Asks for Max."),
+  other_vendor: z
+    .boolean()
+    .optional()
+    .describe("Asks for Max, with a reviewer of another family than the lead and every worker."),
   sign_off: listOf(PrincipalName, 100)
     .refine((names) => names.length > 0, "must name a person")
-    .optional(),
+    .optional()
+    .describe("Any one of these people must approve."),
   ...QuorumKeys,
 };
 
@@ -41,13 +53,31 @@ const RuleInput = z
 
 /** The keys with which a server or a repository asks for review. */
 export const ReviewKeys = {
-  mode: z.enum(["auto", "max"]).optional(),
-  risk: z.strictObject({ medium: Paths.optional(), high: Paths.optional() }).optional(),
+  mode: z.enum(["auto", "max"]).optional().describe("With `max`, every task has an independent reviewer."),
+  risk: z
+    .strictObject({
+      medium: Paths.optional().describe("The paths of medium risk."),
+      high: Paths.optional().describe("The paths of high risk."),
+    })
+    .optional()
+    .describe("The paths that raise a task's risk class."),
   ...QuorumKeys,
-  review: listOf(RuleInput, 100).optional(),
+  review: listOf(RuleInput, 100)
+    .optional()
+    .describe("Rules for the least review. Each holds for a task that meets all of its conditions."),
   audit: z
-    .strictObject(Object.fromEntries(["all", ...AUDIT_CHECKS].map((check) => [check, Severity.optional()])))
-    .optional(),
+    .strictObject(
+      Object.fromEntries(
+        ["all", ...AUDIT_CHECKS].map((check) => [
+          check,
+          Severity.optional().describe(
+            check === "all" ? "For each check that is not named." : `For the check \`${check}\`.`,
+          ),
+        ]),
+      ),
+    )
+    .optional()
+    .describe("Whether each check of the audit refuses a change or flags it."),
 };
 export type ReviewKeys = z.infer<z.ZodObject<typeof ReviewKeys>>;
 

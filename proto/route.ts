@@ -30,18 +30,17 @@ export type Effort = z.infer<typeof Effort>;
 
 export const RouteConfig = z
   .strictObject({
-    /** Without one, the route can only review. */
-    agent: AgentName.optional(),
-    rung: Rung.default("grunt"),
-    provider: Name.optional(),
-    model: Prose.optional(),
-    effort: Effort.optional(),
-    command: Command.optional(),
-    tools: z.enum(["all", "files"]).default("all"),
-    timeout_seconds: seconds(DAY).default(1800),
-    idle_timeout_seconds: seconds(DAY).default(600),
-    provider_retries: z.int().min(0).max(20).default(5),
-    review_kb: z.int().min(1).max(16_384).default(400),
+    agent: AgentName.optional().describe("The agent that does the work. Without one, the route can only review."),
+    rung: Rung.default("grunt").describe("How strong it is, for routing and stepping up."),
+    provider: Name.optional().describe("A name under `providers`. Required, except for a `command`."),
+    model: Prose.optional().describe("The provider's name for the model. Required, except for a `command`."),
+    effort: Effort.optional().describe("How hard the model thinks. By default `medium`."),
+    command: Command.optional().describe("For `agent: command`: a command line, or a list of words."),
+    tools: z.enum(["all", "files"]).default("all").describe("`files` takes away the agent's shell."),
+    timeout_seconds: seconds(DAY).default(1800).describe("The deadline for one attempt, or for a review's call."),
+    idle_timeout_seconds: seconds(DAY).default(600).describe("The longest time with no output and no model traffic."),
+    provider_retries: z.int().min(0).max(20).default(5).describe("How often a failed call is tried again."),
+    review_kb: z.int().min(1).max(16_384).default(400).describe("The largest packet that it is sent as a reviewer."),
   })
   .superRefine((route, context) => {
     const refuse = (key: string, message: string): void => {

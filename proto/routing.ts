@@ -2,6 +2,7 @@ import * as z from "zod";
 import { listOf, Name, Prose, RepositoryPath } from "./fields.js";
 import { Risk, RuleKeys } from "./review.js";
 import { Effort, Route, Rung } from "./route.js";
+import { spelt, FLAG } from "./spellings.js";
 
 export const CLASSES = [
   "trivial_edit",
@@ -13,8 +14,13 @@ export const CLASSES = [
   "review",
 ] as const;
 
+function anyCase(name: string): string {
+  return name.replace(/./g, (letter) => (letter === "_" ? "[\\s_-]+" : `[${letter}${letter.toUpperCase()}]`));
+}
+
 /** People write "must be right" and "must-be-right" too. */
-export const TaskClass = z.preprocess(
+export const TaskClass = spelt(
+  [{ type: "string", pattern: `^\\s*(${CLASSES.map(anyCase).join("|")})\\s*$` }],
   (value) =>
     typeof value === "string"
       ? value
@@ -34,19 +40,18 @@ const CONDITIONS = ["kind", "class", "risk", "private", "paths"];
 /** One row of the rule table. It holds for a task that meets all of its conditions. */
 export const Rule = z
   .strictObject({
-    kind: Name.optional(),
-    class: listOf(TaskClass, CLASSES.length).optional(),
-    private: z.boolean().optional(),
+    kind: Name.optional().describe("Holds for tasks of this kind."),
+    class: listOf(TaskClass, CLASSES.length).optional().describe("Holds for a task of one of these classes."),
+    private: z.boolean().optional().describe("Holds for a task that is, or is not, private."),
     ...RuleKeys,
     routes: listOf(Name, 100)
       .refine((names) => names.length > 0, "must name a route")
-      .optional(),
-    /** The lowest that will do. */
-    rung: Rung.optional(),
-    effort: Effort.optional(),
-    /** Prefer routes whose model has another maker than the caller's. */
-    other_provider: z.boolean().optional(),
-    refuse: Prose.max(500).optional(),
+      .optional()
+      .describe("The routes to try, in order."),
+    rung: Rung.optional().describe("The lowest rung that will do."),
+    effort: Effort.optional().describe("In place of the route's effort."),
+    other_provider: z.boolean().optional().describe("Prefers routes whose model has another maker than the caller's."),
+    refuse: Prose.max(500).optional().describe("Refuses the task, with these words."),
   })
   .refine(
     (rule) => Object.keys(rule).some((key) => !CONDITIONS.includes(key)),
@@ -56,11 +61,14 @@ export type Rule = z.infer<typeof Rule>;
 
 /** The keys with which a server or a repository limits where work may go. */
 export const LimitKeys = {
-  /** `true` is the whole repository. */
-  private: z
-    .preprocess((value) => (typeof value === "boolean" ? (value ? ["."] : []) : value), listOf(RepositoryPath, 1000))
-    .optional(),
-  max_effort: Effort.optional(),
+  private: spelt(
+    [FLAG],
+    (value) => (typeof value === "boolean" ? (value ? ["."] : []) : value),
+    listOf(RepositoryPath, 1000),
+  )
+    .optional()
+    .describe("The paths that only cleared providers may see. `true` is the whole repository."),
+  max_effort: Effort.optional().describe("The ceiling on any call's effort."),
 };
 export type LimitKeys = z.infer<z.ZodObject<typeof LimitKeys>>;
 

@@ -36,7 +36,13 @@ export const IdempotencyKey = z
   .regex(/^[ -~]{1,255}$/, "must be 1 to 255 printable ASCII characters");
 
 export const FleetConfig = z.strictObject({
-  lease_seconds: seconds(3600).default(30),
-  max_queued: z.int().min(1).default(50_000),
-  max_queued_per_user: z.int().min(1).default(20_000),
+  lease_seconds: seconds(3600)
+    .default(30)
+    .describe("How long a runner, or a server that holds a review, may be silent before its work is queued again."),
+  max_queued: z.int().min(1).default(50_000).describe("With this many tasks waiting, a new one is refused."),
+  max_queued_per_user: z
+    .int()
+    .min(1)
+    .default(20_000)
+    .describe("With this many of a user's tasks waiting, their next is refused."),
 });

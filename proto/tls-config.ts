@@ -9,13 +9,15 @@ const Proxy = z
 
 export const TlsConfig = z
   .strictObject({
-    /** PEM, with any intermediate certificates after the server's own. */
-    cert_file: Prose.optional(),
-    key_file: Prose.optional(),
-    /** Whose X-Forwarded-For, -Host and -Proto are believed. */
-    trust_proxy: listOf(Proxy, 1000).default([]),
-    /** Take credentials over plain HTTP from other machines, and use NATS on another machine without TLS. */
-    allow_cleartext: z.boolean().default(false),
+    cert_file: Prose.optional().describe("PEM, with any intermediate certificates after the server's own."),
+    key_file: Prose.optional().describe("The certificate's private key, as PEM."),
+    trust_proxy: listOf(Proxy, 1000)
+      .default([])
+      .describe("The addresses whose `X-Forwarded-For`, `-Host` and `-Proto` are believed."),
+    allow_cleartext: z
+      .boolean()
+      .default(false)
+      .describe("Take credentials over plain HTTP from other machines, and use NATS on another machine without TLS."),
   })
   .refine((tls) => (tls.cert_file === undefined) === (tls.key_file === undefined), "give both cert_file and key_file");
 export type TlsConfig = z.infer<typeof TlsConfig>;

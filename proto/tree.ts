@@ -22,25 +22,26 @@ export const MAX_DISPATCHES = 50;
 
 /** How a task is staffed, as a request or a subtask asks for it. */
 export const Staffing = {
-  /** With `lead` or `attempts`, several routes can be named, with commas between. */
-  worker: z.string().optional(),
-  lead: z.string().optional(),
+  worker: z
+    .string()
+    .optional()
+    .describe("The route that does the work. With `lead` or `attempts`, several, with commas between."),
+  lead: z.string().optional().describe("The route that leads it."),
   attempts: z
     .int()
     .min(1)
     .max(MAX_CANDIDATES, `must be at most ${String(MAX_CANDIDATES)}`)
-    .optional(),
-  /** The first attempt that is green stops the others. */
-  first_green: z.boolean().optional(),
-  budget_usd: TaskBudget.optional(),
+    .optional()
+    .describe("How many attempts run side by side."),
+  first_green: z.boolean().optional().describe("The first attempt that is green stops the others."),
+  budget_usd: TaskBudget.optional().describe("The dollars that it may spend."),
 };
 
 /** A subtask as a batch file or a lead writes it. */
 export const SubtaskInput = TaskInput.extend({
   name: Name,
-  /** The subtasks whose changes it starts from. */
-  after: listOf(Name, MAX_BATCH).default([]),
-  rung: Rung.optional(),
+  after: listOf(Name, MAX_BATCH).default([]).describe("The tasks that it waits for, and whose changes it starts from."),
+  rung: Rung.optional().describe("The lowest rung that will do."),
   ...Staffing,
 });
 export type SubtaskInput = z.infer<typeof SubtaskInput>;
@@ -48,10 +49,8 @@ export type SubtaskInput = z.infer<typeof SubtaskInput>;
 export const BatchRequest = z.strictObject({
   /** One with a snapshot of its own is in another repository. */
   tasks: z.array(SubtaskInput.extend({ snapshot: Snapshot.optional() })).min(1, "must list a task"),
-  /** For the combined change alone. */
-  final_gates: listOf(GateInput, MAX_GATES).default([]),
-  /** Each task is approved and delivered by itself. */
-  separate: z.boolean().optional(),
+  final_gates: listOf(GateInput, MAX_GATES).default([]).describe("Gates for the combined change alone."),
+  separate: z.boolean().optional().describe("Each task is approved and delivered by itself."),
 });
 export type BatchRequest = z.infer<typeof BatchRequest>;
 

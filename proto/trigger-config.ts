@@ -5,6 +5,7 @@ import { listOf, Name, Prose, seconds, SecretVariable } from "./fields.js";
 import { HttpUrl } from "./network.js";
 import { Mode, Risk } from "./review.js";
 import { TaskClass } from "./routing.js";
+import { orJust } from "./spellings.js";
 import { messageOf } from "./status.js";
 import { TaskInput } from "./task-spec.js";
 import { nextSlot } from "./trigger-cron.js";
@@ -18,19 +19,21 @@ const Dollars = Budget.shape.usd.pipe(TaskBudget);
 
 /** How a task is started when nobody is there to give flags. */
 const Launch = z.object({
-  repo: Prose.max(100),
-  ref: Prose.max(1000).optional(),
-  worker: Name.optional(),
-  reviewer: Name.optional(),
-  lead: Name.optional(),
-  mode: Mode.optional(),
-  budget: Dollars.optional(),
-  /** The person whose tasks they are. */
-  user: PrincipalName.default(OWNER),
+  repo: Prose.max(100).describe("A registered repository."),
+  ref: Prose.max(1000).optional().describe("What to start from. By default its default branch."),
+  worker: Name.optional().describe("The route that does the work."),
+  reviewer: Name.optional().describe("The route that reviews it in Max."),
+  lead: Name.optional().describe("The route that leads it."),
+  mode: Mode.optional().describe("`max` adds an independent reviewer."),
+  budget: Dollars.optional().describe("The dollars that one task may spend."),
+  user: PrincipalName.default(OWNER).describe("The person whose tasks they are."),
 });
 export type Launch = z.infer<typeof Launch>;
 
-const SecretSource = z.object({ secret_env: SecretVariable.optional(), secret_file: Prose.optional() });
+const SecretSource = z.object({
+  secret_env: SecretVariable.optional().describe("The variable that holds the shared secret."),
+  secret_file: Prose.optional().describe("The file that holds the shared secret."),
+});
 export type SecretSource = z.infer<typeof SecretSource>;
 
 const ONE_SECRET = "needs either secret_env or secret_file";
@@ -70,16 +73,19 @@ const TimeZone = Prose.transform((typed, context) => {
 });
 
 export const ScheduleConfig = z.strictObject({
-  cron: Cron,
-  time_zone: TimeZone.default("UTC"),
+  cron: Cron.describe("Minute, hour, day, month and weekday, or a word such as `@weekly`. Put it in quotes."),
+  time_zone: TimeZone.default("UTC").describe("A full name, such as `Europe/Berlin`."),
   ...Launch.shape,
-  task: z.preprocess((value) => (typeof value === "string" ? { goal: value } : value), TaskInput),
-  budget: z.custom((value) => value !== undefined, "is required: the dollars that one run may spend").pipe(Dollars),
-  timeout_seconds: seconds(WEEK).default(HOUR),
-  /** How long after its time a run may still start. */
+  task: orJust("goal", TaskInput).describe("A goal, or the keys of a task file."),
+  budget: z
+    .custom((value) => value !== undefined, "is required: the dollars that one run may spend")
+    .pipe(Dollars)
+    .describe("The dollars that one run may spend."),
+  timeout_seconds: seconds(WEEK).default(HOUR).describe("After this the task is cancelled. Time in the queue counts."),
   late_seconds: seconds(WEEK)
     .refine((value) => value >= 60, "must be at least 60 seconds")
-    .default(HOUR),
+    .default(HOUR)
+    .describe("How long after its time a run may still start."),
 });
 export type ScheduleConfig = z.infer<typeof ScheduleConfig>;
 
@@ -100,8 +106,8 @@ const IssueTask = z.strictObject({
   private: shape.private,
   priority: shape.priority,
   runs_on: shape.runs_on,
-  class: TaskClass.default("bulk_code"),
-  risk: Risk.default("low"),
+  class: TaskClass.default("bulk_code").describe("What sort of work it is, for routing."),
+  risk: Risk.default("low").describe("The least risk class."),
 });
 
 const Login = Prose.transform((typed) => typed.replace(/^@/, "").toLowerCase()).pipe(
@@ -114,14 +120,16 @@ export const TriggerConfig = z
     ...SecretSource.shape,
     allow: z
       .custom((value) => value !== undefined, "is required: the forge's accounts that may start and revise tasks")
-      .pipe(listOf(Login, 10_000).refine((logins) => logins.length > 0, "must name an account")),
-    label: Prose.max(255).default("countersign"),
+      .pipe(listOf(Login, 10_000).refine((logins) => logins.length > 0, "must name an account"))
+      .describe("The forge's accounts that may start and revise tasks."),
+    label: Prose.max(255).default("countersign").describe("The label that starts a task."),
     command: z
       .string()
       .regex(/^[/@!][\w-]{1,64}$/, "must be one word that starts with /, @ or !")
-      .default("/countersign"),
-    draft: z.boolean().default(false),
-    task: IssueTask.prefault({}),
+      .default("/countersign")
+      .describe("The first word of a comment that is an order."),
+    draft: z.boolean().default(false).describe("Open pull requests as drafts."),
+    task: IssueTask.prefault({}).describe("The keys of a task file, but for `goal`, `from` and `schema`."),
   })
   .refine(hasOneSecret, ONE_SECRET);
 export type TriggerConfig = z.infer<typeof TriggerConfig>;
@@ -131,11 +139,12 @@ export type WebhookEvent = z.infer<typeof WebhookEvent>;
 
 export const WebhookConfig = z
   .strictObject({
-    url: HttpUrl,
+    url: HttpUrl.describe("Where messages are posted."),
     ...SecretSource.shape,
-    events: listOf(WebhookEvent, 100).default(WebhookEvent.options),
-    /** The wait before each retry. */
-    retry_seconds: listOf(seconds(WEEK), 20).default([5, 60, 300, HOUR / 2, 2 * HOUR, 6 * HOUR, 16 * HOUR]),
+    events: listOf(WebhookEvent, 100).default(WebhookEvent.options).describe("What it is told of."),
+    retry_seconds: listOf(seconds(WEEK), 20)
+      .default([5, 60, 300, HOUR / 2, 2 * HOUR, 6 * HOUR, 16 * HOUR])
+      .describe("The wait before each retry."),
   })
   .refine(hasOneSecret, ONE_SECRET);
 export type WebhookConfig = z.infer<typeof WebhookConfig>;

@@ -3,32 +3,37 @@ import { parseBytes, readSource } from "../../proto/document.js";
 import { Name, Prose } from "../../proto/fields.js";
 import { RemoteName } from "../../proto/remote.js";
 import { Rung } from "../../proto/route.js";
+import { orJust, spelt } from "../../proto/spellings.js";
 import { TaskInput } from "../../proto/task-spec.js";
 import { count } from "../../proto/text.js";
 import { BatchRequest, refuseOversized, Staffing, SubtaskInput } from "../../proto/tree.js";
 import type { StartOptions } from "../start.js";
 
 /** A goal alone will do. */
-const Entry = z.preprocess(
-  (value) => (typeof value === "string" ? { goal: value } : value),
-  SubtaskInput.extend({ name: Name.optional(), repo: RemoteName.optional(), ref: Prose.max(1000).optional() }).refine(
-    ({ repo, ref }) => repo !== undefined || ref === undefined,
-    "ref is only for a task with a repo",
-  ),
+const Entry = orJust(
+  "goal",
+  SubtaskInput.extend({
+    name: Name.optional().describe("What `after` calls it. By default `task-N`."),
+    repo: RemoteName.optional().describe("A registered repository to work on."),
+    ref: Prose.max(1000).optional().describe("What to start from in `repo`."),
+  }).refine(({ repo, ref }) => repo !== undefined || ref === undefined, "ref is only for a task with a repo"),
 );
 export type Entry = z.infer<typeof Entry> & { name: string };
 
+const Entries = z.array(Entry).min(1, "must list a task");
+
 /** Its other keys are a task file's, and hold for every task. A list of tasks alone will do. */
-const BatchFile = z.preprocess(
+export const BatchFile = spelt(
+  [Entries],
   (value) => (Array.isArray(value) ? { tasks: value } : value),
   TaskInput.extend({
-    goal: Prose.optional(),
+    goal: Prose.optional().describe("What the batch is for."),
     ...Staffing,
-    rung: Rung.optional(),
-    repo: RemoteName.optional(),
-    ref: Prose.max(1000).optional(),
+    rung: Rung.optional().describe("The lowest rung that will do, for each task that names no route."),
+    repo: RemoteName.optional().describe("A registered repository to work on."),
+    ref: Prose.max(1000).optional().describe("What to start from in `repo`."),
     ...BatchRequest.shape,
-    tasks: z.array(Entry).min(1, "must list a task"),
+    tasks: Entries.describe("Each is a goal, or has the keys of a task file."),
   }),
 );
 
