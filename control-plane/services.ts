@@ -14,7 +14,7 @@ import type { Keyring } from "./receipts/keyring.js";
 import type { Mirrors } from "./remotes/mirrors.js";
 import type { Vault } from "./remotes/vault.js";
 import type { Repositories } from "./repos/repositories.js";
-import type { ReviewDesk } from "./review/desk.js";
+import type { ReviewDesk } from "./tasks/desk.js";
 import type { Observer } from "./telemetry/observer.js";
 
 /** What every part of the control plane is handed. */

@@ -8,8 +8,8 @@ import { loadCurrentDelta } from "../evidence/deltas.js";
 import type { Fetched } from "../remotes/mirrors.js";
 import type { Remote } from "../remotes/registry.js";
 import type { Services } from "../services.js";
-import { undeliverable } from "../tasks/explain.js";
 import { evidenceOf, isApproved } from "../tasks/binding.js";
+import { undeliverable } from "../tasks/lifecycle/explain.js";
 
 /** A change whose stored evidence and delta still have the hashes that were approved. */
 export interface Approved {

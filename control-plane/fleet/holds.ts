@@ -2,7 +2,7 @@ import { count } from "../../proto/text.js";
 import { workersOn } from "../gateway/concurrency.js";
 import { activePauses, pausesSql } from "../gateway/pauses.js";
 import type { Services } from "../services.js";
-import { hasAgent } from "../tasks/move.js";
+import { hasAgent } from "../tasks/lifecycle/move.js";
 import { changeTask, type TaskTransaction } from "../tasks/transaction.js";
 
 const LOOK_AGAIN_MS = 1000;

@@ -7,7 +7,7 @@ import type { Principal } from "../auth/principal.js";
 import { HttpFailure } from "../errors.js";
 import type { Db } from "../prisma/database.js";
 import type { Services } from "../services.js";
-import type { Lost } from "../tasks/losing.js";
+import type { Lost } from "../tasks/lifecycle/losing.js";
 import { changeTask, transact, type TaskRow, type TaskTransaction } from "../tasks/transaction.js";
 
 export const LeaseHeaders = z.looseObject({ [LEASE_HEADER]: z.string() });

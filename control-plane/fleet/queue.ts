@@ -6,7 +6,7 @@ import { activePauses, statePause } from "../gateway/pauses.js";
 import { appendToLedger } from "../ledger/ledger.js";
 import { aroundPauses } from "../routing/ladder.js";
 import type { Services } from "../services.js";
-import { hasAgent } from "../tasks/move.js";
+import { hasAgent } from "../tasks/lifecycle/move.js";
 import { changeTask } from "../tasks/transaction.js";
 import { stopTree } from "../tree/stop.js";
 import { describeLimit } from "./holds.js";

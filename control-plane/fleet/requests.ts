@@ -9,7 +9,7 @@ import { authenticate } from "../auth/tokens.js";
 import { explainLastCall } from "../gateway/failures.js";
 import { findDependence } from "../review/independence.js";
 import type { Services } from "../services.js";
-import { hasAgent } from "../tasks/move.js";
+import { hasAgent } from "../tasks/lifecycle/move.js";
 import { closeInvocation, closeOpenCalls } from "../tasks/transaction.js";
 import { identifyLead } from "../tree/lead/identity.js";
 import { claim } from "./claim.js";

@@ -7,7 +7,7 @@ import { count } from "../../proto/text.js";
 import { NO_TOKENS } from "../../proto/usage.js";
 import { mask } from "../secrets/known.js";
 import type { Services } from "../services.js";
-import { awaitedCall } from "../tasks/move.js";
+import { awaitedCall } from "../tasks/names.js";
 import { changeTask } from "../tasks/transaction.js";
 import { admit, Deferred, type Fence, type Intent } from "./admission.js";
 import { isReplayed, settle, type Call, type Settlement } from "./calls.js";

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { Tx } from "../prisma/database.js";
 import type { Services } from "../services.js";
-import { pickName, tendingName } from "../tasks/move.js";
+import { pickName, tendingName } from "../tasks/names.js";
 import type { Fence } from "./admission.js";
 import { describePause, type ActivePause } from "./pauses.js";
 

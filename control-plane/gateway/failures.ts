@@ -2,7 +2,7 @@ import type { Task } from "../../proto/task.js";
 import { CallOutcome } from "../../proto/usage.js";
 import type { Tx } from "../prisma/database.js";
 import type { Services } from "../services.js";
-import type { Ending } from "../tasks/explain.js";
+import type { Ending } from "../tasks/lifecycle/explain.js";
 import { findTask } from "../tasks/lookup.js";
 import type { Call, Settlement } from "./calls.js";
 import { keySource } from "./providers.js";

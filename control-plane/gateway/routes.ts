@@ -6,7 +6,7 @@ import { readAtMost } from "../../proto/streams.js";
 import { LeaseHeaders, leaseOf, withLease, type Lease } from "../fleet/leases.js";
 import { outageBehind } from "../outage.js";
 import type { Api, Services } from "../services.js";
-import { hasAgent } from "../tasks/move.js";
+import { hasAgent } from "../tasks/lifecycle/move.js";
 import { admit, type Fence, type Intend, type Intent } from "./admission.js";
 import { settle } from "./calls.js";
 import { afterCall } from "./failures.js";

@@ -7,8 +7,8 @@ import { readConventions } from "../repos/conventions.js";
 import { unseenPatterns } from "../repos/hidden.js";
 import { conceal, wholeView } from "../repos/views.js";
 import type { Services } from "../services.js";
-import type { Opened } from "../tasks/basis.js";
-import { hidingTaskFiles } from "../tasks/hidden-gates.js";
+import type { Opened } from "../tasks/intake/basis.js";
+import { hidingTaskFiles } from "../tasks/intake/hidden-gates.js";
 import type { Source } from "./source.js";
 
 // The basis of a task that only reads.

@@ -9,7 +9,7 @@ import { KEY_VARIABLE } from "../remotes/vault.js";
 import { isMax } from "../review/authority.js";
 import type { Services } from "../services.js";
 import { isApproved } from "../tasks/binding.js";
-import { undeliverable } from "../tasks/explain.js";
+import { undeliverable } from "../tasks/lifecycle/explain.js";
 import { claimsOf } from "./claims.js";
 
 /**

@@ -9,7 +9,7 @@ import type { Principal } from "../auth/principal.js";
 import { tasksOf } from "../auth/roles.js";
 import type { Db } from "../prisma/database.js";
 import type { Services } from "../services.js";
-import { openSnapshot } from "../tasks/basis.js";
+import { openSnapshot } from "../tasks/intake/basis.js";
 import { findTask } from "../tasks/lookup.js";
 import { ownGates } from "../tasks/refresh.js";
 import { DOCUMENT, shortNameOf } from "./sql.js";

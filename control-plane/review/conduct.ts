@@ -10,7 +10,7 @@ import { ask } from "../gateway/ask.js";
 import { askCanary } from "../health/question.js";
 import { fingerprintOf } from "../routing/identity.js";
 import type { Services } from "../services.js";
-import type { Event } from "../tasks/lifecycle.js";
+import type { Reviewed } from "../tasks/lifecycle/reviewing.js";
 import type { Ending } from "../tasks/next-steps.js";
 import { findDependence, identifyReviewer } from "./independence.js";
 import { finalPacket, planPacket, type ReviewPacket } from "./packet.js";
@@ -25,7 +25,7 @@ export async function conduct(
   task: Task,
   order: ReviewOrder,
   signal: AbortSignal,
-): Promise<Extract<Event, { type: "reviewed" }>> {
+): Promise<Reviewed> {
   let fingerprint: string | null = null;
   const reviewOf = (verdict: Pick<Review, "decision" | "message" | "requested_changes">): Review => ({
     ...order,

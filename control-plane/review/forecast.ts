@@ -1,6 +1,6 @@
 import { distinct } from "../../proto/distinct.js";
 import { describeQuorum } from "../../proto/quorum.js";
-import type { Resolved } from "../tasks/brief.js";
+import type { Resolved } from "../tasks/intake/brief.js";
 import { unstarted } from "../tasks/lifecycle.js";
 import { pendingQuorums, pendingSignOffs } from "./authority.js";
 

@@ -5,7 +5,7 @@ import type { Prisma } from "../prisma/generated/client.js";
 import { identify, type Model } from "../routing/catalogue.js";
 import { modelBehind, sameModel } from "../routing/identity.js";
 import type { Services } from "../services.js";
-import { reviewPrefix } from "../tasks/move.js";
+import { reviewPrefix } from "../tasks/names.js";
 import type { Ending } from "../tasks/next-steps.js";
 import { rulesOf } from "./authority.js";
 import { describeRule } from "../../proto/demands.js";

@@ -6,8 +6,7 @@ import { fromRaw } from "../../proto/path.js";
 import type { Snapshot } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import { Basis, type Task } from "../../proto/task.js";
-import type { Principal } from "../auth/principal.js";
-import { actorOf } from "../auth/principal.js";
+import { actorOf, type Principal } from "../auth/principal.js";
 import { loadCurrentDelta, storeDelta } from "../evidence/deltas.js";
 import { sealAndAudit } from "../evidence/sealing.js";
 import { admitSnapshot } from "../repos/access.js";
@@ -17,13 +16,13 @@ import { memberOf } from "../review/members.js";
 import { withDemands, withRules } from "../routing/plan.js";
 import type { Settled } from "../routing/rules.js";
 import type { Services } from "../services.js";
-import { openSnapshot, resolveBasis } from "./basis.js";
 import { isAudited } from "./binding.js";
-import * as explain from "./explain.js";
-import { hidingTaskFiles, inRunningOrder } from "./hidden-gates.js";
-import { nextName } from "./move.js";
+import { openSnapshot, resolveBasis } from "./intake/basis.js";
+import { hidingTaskFiles, inRunningOrder } from "./intake/hidden-gates.js";
+import * as explain from "./lifecycle/explain.js";
+import { canRefresh } from "./lifecycle/refreshing.js";
 import { findSeenTask, findTask } from "./lookup.js";
-import { canRefresh } from "./refreshing.js";
+import { nextName } from "./names.js";
 import { changeTask } from "./transaction.js";
 
 /** Replays a task's delta on a new snapshot. Returns the task's id. After a conflict it throws, and the task is as it was. */

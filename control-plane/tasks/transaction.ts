@@ -15,8 +15,9 @@ import { ledBy } from "../tree/lead/children.js";
 import { standingOf } from "../tree/standing.js";
 import { changingColumnsOf } from "./columns.js";
 import { transition, type Event } from "./lifecycle.js";
+import type { Effect, Step } from "./lifecycle/move.js";
 import { writeManifest } from "./manifest.js";
-import { tendingName, type Effect, type Step } from "./move.js";
+import { tendingName } from "./names.js";
 
 export interface TaskRow {
   document: string;

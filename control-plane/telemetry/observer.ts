@@ -3,7 +3,7 @@ import type { CallOutcome, Tokens } from "../../proto/usage.js";
 import type { Call } from "../gateway/calls.js";
 import type { Happening } from "../ledger/ledger.js";
 import type { Services } from "../services.js";
-import type { Effect } from "../tasks/move.js";
+import type { Effect } from "../tasks/lifecycle/move.js";
 
 export interface Claimed {
   type: "claimed";

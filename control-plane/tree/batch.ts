@@ -9,7 +9,7 @@ import { resolveKind } from "../kinds/kinds.js";
 import { assess } from "../routing/plan.js";
 import { findNamed } from "../routing/workers.js";
 import type { Services } from "../services.js";
-import { writeBrief, type Origin, type Resolved } from "../tasks/brief.js";
+import { writeBrief, type Origin, type Resolved } from "../tasks/intake/brief.js";
 import { naming, resolveChildren, routesIn } from "./resolve.js";
 import { inDependencyOrder } from "./schedule.js";
 import { highest, wholeGates, wholePlan } from "./whole.js";

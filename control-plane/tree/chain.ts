@@ -3,7 +3,7 @@ import type { DryRun } from "../../proto/api.js";
 import type { ServerConfig } from "../../proto/config.js";
 import { listSome } from "../../proto/text.js";
 import { isLed } from "../../proto/tree.js";
-import type { Resolved } from "../tasks/brief.js";
+import type { Resolved } from "../tasks/intake/brief.js";
 import { teamOf } from "./rank.js";
 
 /** Who would do what in a task that fans out. */

@@ -3,8 +3,8 @@ import type { Task } from "../../proto/task.js";
 import type { Fanout } from "../../proto/tree.js";
 import { causeOf } from "../routing/fitness.js";
 import type { Services } from "../services.js";
-import type { Replanned } from "../tasks/fanning.js";
 import type { Event } from "../tasks/lifecycle.js";
+import type { Replanned } from "../tasks/lifecycle/fanning.js";
 import { changeTask, type TaskTransaction } from "../tasks/transaction.js";
 
 /** Records what was decided on `task` as it was read. If its fan-out has changed since, it is being tended again. */

@@ -12,7 +12,7 @@ import { findDependence, identifyReviewer } from "../review/independence.js";
 import { asText, markedPacket, taskSections } from "../review/packet.js";
 import { findingsForModels } from "../routing/privacy.js";
 import type { Services } from "../services.js";
-import { pickName } from "../tasks/move.js";
+import { pickName } from "../tasks/names.js";
 
 // Which of several green candidates goes on. That is no approval: the winner is then reviewed like any change.
 

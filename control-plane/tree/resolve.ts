@@ -13,8 +13,8 @@ import { unseenPatterns } from "../repos/hidden.js";
 import type { Role } from "../routing/plan.js";
 import { findNamed } from "../routing/workers.js";
 import type { Services } from "../services.js";
-import { openSnapshot } from "../tasks/basis.js";
-import { writeBrief, type Origin, type Place, type Resolved } from "../tasks/brief.js";
+import { openSnapshot } from "../tasks/intake/basis.js";
+import { writeBrief, type Origin, type Place, type Resolved } from "../tasks/intake/brief.js";
 import { resolveSeat } from "./council/seat.js";
 import { barBelow, boundsBelow, refuseAsLead, refuseBeyond, refuseIfDeepest, teamOf } from "./rank.js";
 

@@ -3,7 +3,7 @@ import { placementOf } from "../../proto/scheduling.js";
 import { Failure } from "../../proto/status.js";
 import type { Brief, Task } from "../../proto/task.js";
 import type { Services } from "../services.js";
-import type { Origin } from "../tasks/brief.js";
+import type { Origin } from "../tasks/intake/brief.js";
 import { findTask } from "../tasks/lookup.js";
 import { accept } from "../tasks/submit.js";
 import { combine } from "./combine.js";

@@ -9,8 +9,8 @@ import { bullets, listSome } from "../../proto/text.js";
 import { isLed, type Fanout, type Needs, type Subtask } from "../../proto/tree.js";
 import { withRules } from "../routing/plan.js";
 import type { Services } from "../services.js";
-import { resolveBasis, type Opened } from "../tasks/basis.js";
-import type { Respec } from "../tasks/fanning.js";
+import { resolveBasis, type Opened } from "../tasks/intake/basis.js";
+import type { Respec } from "../tasks/lifecycle/fanning.js";
 
 // The spec of a task whose change is its children's, combined.
 

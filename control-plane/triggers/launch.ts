@@ -9,7 +9,7 @@ import type { Tx } from "../prisma/database.js";
 import { openRemote, type Remote } from "../remotes/registry.js";
 import { takeRemoteSnapshot } from "../remotes/snapshots.js";
 import type { Services } from "../services.js";
-import { resolveTask } from "../tasks/resolve.js";
+import { resolveTask } from "../tasks/intake/resolve.js";
 import { accept } from "../tasks/submit.js";
 import { fillRoles } from "../tree/roles.js";
 

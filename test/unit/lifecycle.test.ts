@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { begin, transition } from "../../control-plane/tasks/lifecycle.js";
 import { MAX_ATTEMPTS } from "../../control-plane/routing/ladder.js";
 import { awaitsApprovalOf } from "../../control-plane/review/authority.js";
-import { nextName } from "../../control-plane/tasks/move.js";
+import { nextName } from "../../control-plane/tasks/names.js";
 import { sha256 } from "../../proto/hash.js";
 import { Outcome } from "../../proto/invocation.js";
 import { describeReason } from "../../proto/routing.js";

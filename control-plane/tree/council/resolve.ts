@@ -10,7 +10,7 @@ import { openSource } from "../../kinds/source.js";
 import { modelBehind } from "../../routing/identity.js";
 import { planRoutes, withDemands } from "../../routing/plan.js";
 import type { Services } from "../../services.js";
-import { writeBrief, type Origin, type Resolved } from "../../tasks/brief.js";
+import { writeBrief, type Origin, type Resolved } from "../../tasks/intake/brief.js";
 import { fanOut, resolveChildren } from "../resolve.js";
 import { chooseMembers } from "./members.js";
 import { convene, REVIEWING, VERIFYING } from "./stages.js";

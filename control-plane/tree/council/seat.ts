@@ -9,7 +9,7 @@ import { resolveKind } from "../../kinds/kinds.js";
 import { FINDING } from "../../kinds/source.js";
 import { planRoutes } from "../../routing/plan.js";
 import type { Services } from "../../services.js";
-import type { Origin, Resolved } from "../../tasks/brief.js";
+import type { Origin, Resolved } from "../../tasks/intake/brief.js";
 import { boundsBelow } from "../rank.js";
 import { ballotKind, ballotMaterial, CLASSING, numbered } from "./ballot.js";
 import { REVIEWING, verifyName } from "./stages.js";

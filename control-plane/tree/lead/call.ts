@@ -3,7 +3,7 @@ import type { LeadCall, LeadReply } from "../../../proto/tree.js";
 import { readLeased, StaleLease, withLease, type Lease } from "../../fleet/leases.js";
 import { causeOf } from "../../routing/fitness.js";
 import type { Services } from "../../services.js";
-import { openSnapshot } from "../../tasks/basis.js";
+import { openSnapshot } from "../../tasks/intake/basis.js";
 import { respec } from "../whole.js";
 import { USAGE } from "./briefing.js";
 import { ledBy, reportsOf } from "./children.js";

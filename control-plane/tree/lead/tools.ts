@@ -11,7 +11,7 @@ import { clip, count, listSome } from "../../../proto/text.js";
 import { MAX_DISPATCHES, SubtaskInput, type Fanout, type Leading, type Subtask } from "../../../proto/tree.js";
 import { resolveKind } from "../../kinds/kinds.js";
 import type { Services } from "../../services.js";
-import type { Opened } from "../../tasks/basis.js";
+import type { Opened } from "../../tasks/intake/basis.js";
 import { resolveChildren } from "../resolve.js";
 import { inDependencyOrder, withDependants } from "../schedule.js";
 import { describeReports, type Report } from "./children.js";

@@ -2,12 +2,12 @@ import { randomUUID } from "node:crypto";
 import type { Task } from "../../proto/task.js";
 import { pinOnTask } from "../../proto/telemetry/log.js";
 import { callDirectly } from "../answers/call.js";
+import { conduct } from "../review/conduct.js";
 import type { Services } from "../services.js";
-import { findTask } from "../tasks/lookup.js";
-import { tendingName } from "../tasks/move.js";
-import { changeTask, closeOpenCalls, type TaskTransaction } from "../tasks/transaction.js";
 import { tend } from "../tree/tend.js";
-import { conduct } from "./conduct.js";
+import { findTask } from "./lookup.js";
+import { tendingName } from "./names.js";
+import { changeTask, closeOpenCalls, type TaskTransaction } from "./transaction.js";
 
 const MAX_AT_ONCE = 32;
 

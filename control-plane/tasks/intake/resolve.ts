@@ -1,19 +1,19 @@
-import type { SubmitRequest } from "../../proto/api.js";
-import { placementOf } from "../../proto/scheduling.js";
-import { sourceSnapshotHash } from "../../proto/snapshot.js";
-import { Failure } from "../../proto/status.js";
-import { newSubtask, refuseOversized, type Subtask } from "../../proto/tree.js";
-import type { Principal } from "../auth/principal.js";
-import { admitSnapshot } from "../repos/access.js";
-import { memberOf } from "../review/members.js";
-import { identified } from "../routing/identity.js";
-import type { Services } from "../services.js";
-import { resolveBatch } from "../tree/batch.js";
-import { resolveCouncil } from "../tree/council/resolve.js";
-import { resolveTree } from "../tree/resolve.js";
+import type { SubmitRequest } from "../../../proto/api.js";
+import { placementOf } from "../../../proto/scheduling.js";
+import { sourceSnapshotHash } from "../../../proto/snapshot.js";
+import { Failure } from "../../../proto/status.js";
+import { newSubtask, refuseOversized, type Subtask } from "../../../proto/tree.js";
+import type { Principal } from "../../auth/principal.js";
+import { admitSnapshot } from "../../repos/access.js";
+import { memberOf } from "../../review/members.js";
+import { identified } from "../../routing/identity.js";
+import type { Services } from "../../services.js";
+import { resolveBatch } from "../../tree/batch.js";
+import { resolveCouncil } from "../../tree/council/resolve.js";
+import { resolveTree } from "../../tree/resolve.js";
+import { findSeenTask } from "../lookup.js";
 import { openSnapshot } from "./basis.js";
 import type { Resolved } from "./brief.js";
-import { findSeenTask } from "./lookup.js";
 
 export type { Resolved };
 

@@ -1,15 +1,16 @@
-import type { DeltaSummary } from "../../proto/delta.js";
-import type { Approval } from "../../proto/evidence.js";
-import type { Manifest } from "../../proto/invocation.js";
-import { wantsAnswer } from "../../proto/kind.js";
-import type { Checkpoint } from "../../proto/review.js";
-import type { Basis, Phase, PhaseRecord, Task } from "../../proto/task.js";
-import { isLed, MAX_TURNS, type Fanout, type Leading } from "../../proto/tree.js";
-import { awaitsApproval } from "../answers/explain.js";
-import { isByParts, lacksPlanApproval, planBinding } from "../review/authority.js";
-import * as verdicts from "../review/explain.js";
-import { nextAttempt } from "../routing/ladder.js";
-import { outOfTurns } from "../tree/explain.js";
+import type { DeltaSummary } from "../../../proto/delta.js";
+import type { Approval } from "../../../proto/evidence.js";
+import type { Manifest } from "../../../proto/invocation.js";
+import { wantsAnswer } from "../../../proto/kind.js";
+import type { Checkpoint } from "../../../proto/review.js";
+import type { Basis, Phase, PhaseRecord, Task } from "../../../proto/task.js";
+import { isLed, MAX_TURNS, type Fanout, type Leading } from "../../../proto/tree.js";
+import { awaitsApproval } from "../../answers/explain.js";
+import { isByParts, lacksPlanApproval, planBinding } from "../../review/authority.js";
+import * as verdicts from "../../review/explain.js";
+import { nextAttempt } from "../../routing/ladder.js";
+import { outOfTurns } from "../../tree/explain.js";
+import { nextName, reviewPrefix } from "../names.js";
 import * as explain from "./explain.js";
 import type { Ending } from "./explain.js";
 
@@ -33,31 +34,6 @@ export interface Step {
 
 /** A refused event changes nothing. */
 export type Transition = Step | { refused: Ending };
-
-/** Invocations, and the deltas that a refresh makes, are numbered in one series. */
-export function nextName({ id, invocations_started }: Task): string {
-  return `${id}-${String(invocations_started + 1)}`;
-}
-
-/** What the id of each of a task's reviews starts with. */
-export function reviewPrefix({ id }: Pick<Task, "id">): string {
-  return `${id}-review-`;
-}
-
-/** The desk's name for looking at a task's children. */
-export function tendingName(taskId: string): string {
-  return `${taskId}-tend`;
-}
-
-/** The id under which a reviewer picks among a task's children. */
-export function pickName(task: Task): string {
-  return `${reviewPrefix(task)}pick-${String(task.fanout?.epoch)}`;
-}
-
-/** The one call from the server that the task waits for. */
-export function awaitedCall(task: Task): string | undefined {
-  return task.fanout?.state === "awaiting" ? pickName(task) : (task.reviewing ?? task.invocation)?.id;
-}
 
 /** Whether the sandbox of the present phase runs an agent. A lead on the fleet has three such phases. */
 export function hasAgent(task: Task): boolean {

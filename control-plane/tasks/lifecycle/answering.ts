@@ -1,7 +1,7 @@
-import { bindingOf } from "../../proto/evidence.js";
-import * as explain from "../answers/explain.js";
-import { awaitsOthers, isMax } from "../review/authority.js";
-import { evidenceOf } from "./binding.js";
+import { bindingOf } from "../../../proto/evidence.js";
+import * as explain from "../../answers/explain.js";
+import { awaitsOthers, isMax } from "../../review/authority.js";
+import { evidenceOf } from "../binding.js";
 import type { Move, Step } from "./move.js";
 
 // The part of the lifecycle that follows the work of a task that only reads. Its checks are its audit, and it has no gate.

@@ -1,10 +1,11 @@
-import type { DeltaSummary } from "../../proto/delta.js";
-import type { Basis, ConflictedFile, Task } from "../../proto/task.js";
-import { isPart } from "../../proto/tree.js";
-import * as authority from "../review/authority.js";
+import type { DeltaSummary } from "../../../proto/delta.js";
+import type { Basis, ConflictedFile, Task } from "../../../proto/task.js";
+import { isPart } from "../../../proto/tree.js";
+import * as authority from "../../review/authority.js";
+import { nextName } from "../names.js";
 import { afterSealing, refusalsOf } from "./auditing.js";
 import * as explain from "./explain.js";
-import { nextName, type Move, type Transition } from "./move.js";
+import type { Move, Transition } from "./move.js";
 import { isIdle } from "./revising.js";
 import { steer, type Steering } from "./steering.js";
 

@@ -1,6 +1,6 @@
-import type { Actor } from "../../proto/actor.js";
-import { distinct } from "../../proto/distinct.js";
-import type { Task } from "../../proto/task.js";
+import type { Actor } from "../../../proto/actor.js";
+import { distinct } from "../../../proto/distinct.js";
+import type { Task } from "../../../proto/task.js";
 import type { Move } from "./move.js";
 
 /** What an event that sets a task going again brings along, and that bears on who must approve it. */

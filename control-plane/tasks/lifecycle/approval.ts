@@ -1,11 +1,11 @@
-import type { Approval } from "../../proto/evidence.js";
-import { wantsAnswer } from "../../proto/kind.js";
-import { stateOf, type Task } from "../../proto/task.js";
-import { isLed } from "../../proto/tree.js";
-import { approved } from "../answers/explain.js";
-import * as authority from "../review/authority.js";
-import * as verdicts from "../review/explain.js";
-import { isCurrent } from "./binding.js";
+import type { Approval } from "../../../proto/evidence.js";
+import { wantsAnswer } from "../../../proto/kind.js";
+import { stateOf, type Task } from "../../../proto/task.js";
+import { isLed } from "../../../proto/tree.js";
+import { approved } from "../../answers/explain.js";
+import * as authority from "../../review/authority.js";
+import * as verdicts from "../../review/explain.js";
+import { isCurrent } from "../binding.js";
 import * as explain from "./explain.js";
 import type { Move, Step, Transition } from "./move.js";
 

@@ -1,12 +1,12 @@
-import type { Actor } from "../../proto/actor.js";
-import type { Review } from "../../proto/review.js";
-import { isPart } from "../../proto/tree.js";
-import { lacksPlanApproval, MAX_RETURNS } from "../review/authority.js";
-import { sentBack } from "../review/explain.js";
-import * as explain from "../tree/explain.js";
+import type { Actor } from "../../../proto/actor.js";
+import type { Review } from "../../../proto/review.js";
+import { isPart } from "../../../proto/tree.js";
+import { lacksPlanApproval, MAX_RETURNS } from "../../review/authority.js";
+import { sentBack } from "../../review/explain.js";
+import * as explain from "../../tree/explain.js";
+import type { Ending } from "../next-steps.js";
 import { afterApproval } from "./approval.js";
 import type { Move, Step } from "./move.js";
-import type { Ending } from "./next-steps.js";
 
 // The part of the lifecycle in which a route is the lead. It works in turns, and holds no sandbox between them.
 

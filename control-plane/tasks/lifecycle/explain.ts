@@ -1,16 +1,16 @@
-import type { Actor } from "../../proto/actor.js";
-import { describeFinding, UNTRIED_INPUT, type Finding } from "../../proto/delta.js";
-import type { Push } from "../../proto/forge.js";
-import { describeGate, describeGateOutcome, describeOnSnapshot, type GateRecord } from "../../proto/gate.js";
-import type { Outcome } from "../../proto/invocation.js";
-import { wantsAnswer } from "../../proto/kind.js";
-import type { FailureStatus } from "../../proto/status.js";
-import { findingsOf, isActive, stateOf, type ConflictedFile, type Task } from "../../proto/task.js";
-import { clip, count, lastLines, listSome } from "../../proto/text.js";
-import { isLed, isPart } from "../../proto/tree.js";
-import { finalApproval } from "../review/authority.js";
-import { awaited, lastReturn, nextApprover } from "../review/explain.js";
-import { kept, revise, type Ending } from "./next-steps.js";
+import type { Actor } from "../../../proto/actor.js";
+import { describeFinding, UNTRIED_INPUT, type Finding } from "../../../proto/delta.js";
+import type { Push } from "../../../proto/forge.js";
+import { describeGate, describeGateOutcome, describeOnSnapshot, type GateRecord } from "../../../proto/gate.js";
+import type { Outcome } from "../../../proto/invocation.js";
+import { wantsAnswer } from "../../../proto/kind.js";
+import type { FailureStatus } from "../../../proto/status.js";
+import { findingsOf, isActive, stateOf, type ConflictedFile, type Task } from "../../../proto/task.js";
+import { clip, count, lastLines, listSome } from "../../../proto/text.js";
+import { isLed, isPart } from "../../../proto/tree.js";
+import { finalApproval } from "../../review/authority.js";
+import { awaited, lastReturn, nextApprover } from "../../review/explain.js";
+import { kept, revise, type Ending } from "../next-steps.js";
 
 // What the lifecycle says to people: what happened, to what, and the next command.
 

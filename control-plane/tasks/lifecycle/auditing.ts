@@ -1,9 +1,10 @@
-import type { Finding } from "../../proto/delta.js";
-import { findingsOf, type Task } from "../../proto/task.js";
-import * as authority from "../review/authority.js";
-import { isAudited } from "./binding.js";
+import type { Finding } from "../../../proto/delta.js";
+import { findingsOf, type Task } from "../../../proto/task.js";
+import * as authority from "../../review/authority.js";
+import { isAudited } from "../binding.js";
 import * as explain from "./explain.js";
-import type { Move, Step } from "./move.js";
+import { Move, type Step } from "./move.js";
+import type { Finished } from "./working.js";
 
 // The part of the lifecycle between a sealed delta and its gates.
 
@@ -29,4 +30,14 @@ export function refusalsOf(task: Task): Finding[] {
 /** The delta kept the gates from running, which is as much the worker's to mend as a red one. */
 export function afterSetback(move: Move, outcome: "update_failed" | "service_failed", cause: string): Step {
   return move.set({ setback: cause }).tryAgain(explain.stopped(move.task, outcome, cause));
+}
+
+export function afterSetup(move: Move, { invocation, result }: Finished): Step {
+  const { task } = move;
+  if (result.outcome === "update_failed") return afterSetback(move, result.outcome, result.message);
+  if (result.outcome !== "completed") return move.end(explain.stopped(task, result.outcome, result.message));
+  if (task.delta?.invocation !== invocation || task.delta.update?.locked === false) {
+    return move.end(explain.stopped(task, "sandbox_unavailable", "Set-up handed over no lock file."));
+  }
+  return afterSealing(move);
 }

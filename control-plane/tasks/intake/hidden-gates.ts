@@ -1,15 +1,15 @@
 import * as z from "zod";
-import { TREE_MODE, type ObjectReader } from "../../git/objects.js";
-import { Tree } from "../../git/tree.js";
-import { MAX_DOCUMENT_BYTES, parseBytes } from "../../proto/document.js";
-import { listOf } from "../../proto/fields.js";
-import { GateInput, isHidden, MAX_GATES, type Gate } from "../../proto/gate.js";
-import { canonicalJson } from "../../proto/hash.js";
-import type { RawPath } from "../../proto/path.js";
-import { POLICY_FILE } from "../../proto/policy.js";
-import { Failure } from "../../proto/status.js";
-import { distinct } from "../../proto/distinct.js";
-import { findHidden } from "../repos/hidden.js";
+import { TREE_MODE, type ObjectReader } from "../../../git/objects.js";
+import { Tree } from "../../../git/tree.js";
+import { distinct } from "../../../proto/distinct.js";
+import { MAX_DOCUMENT_BYTES, parseBytes } from "../../../proto/document.js";
+import { listOf } from "../../../proto/fields.js";
+import { GateInput, isHidden, MAX_GATES, type Gate } from "../../../proto/gate.js";
+import { canonicalJson } from "../../../proto/hash.js";
+import type { RawPath } from "../../../proto/path.js";
+import { POLICY_FILE } from "../../../proto/policy.js";
+import { Failure } from "../../../proto/status.js";
+import { findHidden } from "../../repos/hidden.js";
 
 // Settles a task's hidden gates against its snapshot.
 

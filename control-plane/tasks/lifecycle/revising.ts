@@ -1,16 +1,16 @@
-import { isPerson, sameActor } from "../../proto/actor.js";
-import { Answer } from "../../proto/answer.js";
-import { isActive, stateOf, type Task } from "../../proto/task.js";
-import { isLed } from "../../proto/tree.js";
-import * as authority from "../review/authority.js";
-import * as verdicts from "../review/explain.js";
-import { startAgain } from "../routing/ladder.js";
-import { afterWord } from "../tree/council/moves.js";
-import { revisesNoWhole } from "../tree/explain.js";
+import { isPerson, sameActor } from "../../../proto/actor.js";
+import { Answer } from "../../../proto/answer.js";
+import { isActive, stateOf, type Task } from "../../../proto/task.js";
+import { isLed } from "../../../proto/tree.js";
+import * as authority from "../../review/authority.js";
+import * as verdicts from "../../review/explain.js";
+import { startAgain } from "../../routing/ladder.js";
+import { revisesNoWhole } from "../../tree/explain.js";
 import * as explain from "./explain.js";
 import * as fanning from "./fanning.js";
 import * as leading from "./leading.js";
 import type { Move, Transition } from "./move.js";
+import { afterWord } from "./sitting.js";
 import { steer, type Steering } from "./steering.js";
 
 // The part of the lifecycle in which a caller sends a task back.

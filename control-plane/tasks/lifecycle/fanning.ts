@@ -1,15 +1,15 @@
-import type { Actor } from "../../proto/actor.js";
-import type { Council } from "../../proto/council.js";
-import type { DeltaSummary } from "../../proto/delta.js";
-import type { Gate } from "../../proto/gate.js";
-import type { Basis, Task } from "../../proto/task.js";
-import { isLed, type Leading, type Needs, type Part, type Subtask } from "../../proto/tree.js";
-import { lacksPlanApproval } from "../review/authority.js";
-import { causeOf } from "../routing/fitness.js";
-import { afterSitting, lacksQuorum } from "../tree/council/moves.js";
-import * as explain from "../tree/explain.js";
+import type { Actor } from "../../../proto/actor.js";
+import type { Council } from "../../../proto/council.js";
+import type { DeltaSummary } from "../../../proto/delta.js";
+import type { Gate } from "../../../proto/gate.js";
+import type { Basis, Task } from "../../../proto/task.js";
+import { isLed, type Leading, type Needs, type Part, type Subtask } from "../../../proto/tree.js";
+import { lacksPlanApproval } from "../../review/authority.js";
+import { causeOf } from "../../routing/fitness.js";
+import * as explain from "../../tree/explain.js";
+import type { Ending } from "../next-steps.js";
 import type { Move, Step, Transition } from "./move.js";
-import type { Ending } from "./next-steps.js";
+import { afterSitting, lacksQuorum } from "./sitting.js";
 import { steer, type Steering } from "./steering.js";
 
 // The part of the lifecycle in which a task's children do its work.

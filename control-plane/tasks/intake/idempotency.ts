@@ -1,10 +1,10 @@
-import type { SubmitRequest } from "../../proto/api.js";
-import { canonicalJson, sha256 } from "../../proto/hash.js";
-import type { Snapshot } from "../../proto/snapshot.js";
-import type { Principal } from "../auth/principal.js";
-import { HttpFailure } from "../errors.js";
-import type { Db } from "../prisma/database.js";
-import { findSeenTask } from "./lookup.js";
+import type { SubmitRequest } from "../../../proto/api.js";
+import { canonicalJson, sha256 } from "../../../proto/hash.js";
+import type { Snapshot } from "../../../proto/snapshot.js";
+import type { Principal } from "../../auth/principal.js";
+import { HttpFailure } from "../../errors.js";
+import type { Db } from "../../prisma/database.js";
+import { findSeenTask } from "../lookup.js";
 
 /** The columns by which a repeated submission finds its task. */
 export interface Keyed {

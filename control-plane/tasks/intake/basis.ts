@@ -1,16 +1,16 @@
-import type { ObjectReader } from "../../git/objects.js";
-import { shortName } from "../../proto/access.js";
-import { MAX_GATES, type Gate } from "../../proto/gate.js";
-import { POLICY_FILE } from "../../proto/policy.js";
-import type { Snapshot } from "../../proto/snapshot.js";
-import { Failure } from "../../proto/status.js";
-import type { Basis } from "../../proto/task.js";
-import { planEnvironment } from "../environments/plan.js";
-import { readConventions, type Conventions } from "../repos/conventions.js";
-import { unseenPatterns } from "../repos/hidden.js";
-import { conceal, wholeView } from "../repos/views.js";
-import { combineLimits, serverLimits, type Limits } from "../routing/limits.js";
-import type { Services } from "../services.js";
+import type { ObjectReader } from "../../../git/objects.js";
+import { shortName } from "../../../proto/access.js";
+import { MAX_GATES, type Gate } from "../../../proto/gate.js";
+import { POLICY_FILE } from "../../../proto/policy.js";
+import type { Snapshot } from "../../../proto/snapshot.js";
+import { Failure } from "../../../proto/status.js";
+import type { Basis } from "../../../proto/task.js";
+import { planEnvironment } from "../../environments/plan.js";
+import { readConventions, type Conventions } from "../../repos/conventions.js";
+import { unseenPatterns } from "../../repos/hidden.js";
+import { conceal, wholeView } from "../../repos/views.js";
+import { combineLimits, serverLimits, type Limits } from "../../routing/limits.js";
+import type { Services } from "../../services.js";
 import { hidingTaskFiles, inRunningOrder, narrowPatterns, requireHiddenPaths } from "./hidden-gates.js";
 
 /** A snapshot, with what its repository and the server ask of work on it. */
