@@ -3,9 +3,9 @@ import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import { ServerConfig } from "../proto/config.js";
 import { readDocument } from "../proto/document.js";
-import { addDefaultRoutes, DEFAULT_KEYS, DEFAULT_URLS } from "./default-routes.js";
+import { addDefaultRoutes, DEFAULT_KEYS, DEFAULT_URLS } from "./config/default-routes.js";
+import { readUserSettings } from "./config/user-settings.js";
 import { homePath, variable } from "./home.js";
-import { readUserSettings } from "./user-settings.js";
 
 export interface LoadedConfig {
   config: ServerConfig;

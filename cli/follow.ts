@@ -4,9 +4,9 @@ import { isPassing, type Client } from "../proto/client.js";
 import { Failure } from "../proto/status.js";
 import { isActive, type TaskView } from "../proto/task.js";
 import { connect, remotePlace } from "./connect.js";
-import { onInterrupt } from "./interrupt.js";
 import { tell, type Options } from "./output.js";
-import { Progress } from "./progress.js";
+import { onInterrupt } from "./terminal/interrupt.js";
+import { Progress } from "./terminal/progress.js";
 
 const RECONNECT_MS = 5 * 60_000;
 

@@ -2,10 +2,10 @@
 import { CommanderError } from "commander";
 import { codeOf, Failure, messageOf } from "../proto/status.js";
 import { visible } from "../proto/text.js";
+import { readSecretFiles } from "./config/secret-files.js";
 import { paint, print } from "./output.js";
 import { createProgram } from "./program.js";
 import { rollBackInterruptedApplies } from "./recover.js";
-import { readSecretFiles } from "./secret-files.js";
 
 // A reader such as `head` may leave before we finish.
 for (const stream of [process.stdout, process.stderr]) {

@@ -25,12 +25,14 @@ export function addOperationCommands(add: Add, administration: Command, program:
     config,
   );
 
-  add("completion", "print a shell's completions", async () => (await import("./completion.js")).script).addArgument(
-    new Argument("<shell>").choices(["bash", "zsh", "fish"]),
-  );
+  add(
+    "completion",
+    "print a shell's completions",
+    async () => (await import("./commands/completion.js")).script,
+  ).addArgument(new Argument("<shell>").choices(["bash", "zsh", "fish"]));
   // It has no `add`, which would roll back an interrupted apply at the press of a key.
   program.command("complete-words [words...]", { hidden: true }).action(async (words: string[]) => {
-    console.log((await import("./completion.js")).completeWords(program, words));
+    console.log((await import("./commands/completion.js")).completeWords(program, words));
   });
 }
 

@@ -6,7 +6,8 @@ import { visible } from "../proto/text.js";
 import { connect } from "./connect.js";
 import { follow, taskPath } from "./follow.js";
 import { isInteractive, paint, type Options, type Report } from "./output.js";
-import { renderPatch, renderResult, renderReviews, taskReport } from "./render.js";
+import { renderPatch } from "./render/patch.js";
+import { renderResult, renderReviews, taskReport } from "./render/task.js";
 
 export async function fetchPatch(client: Client, id: string, delta: string | null, binary = false): Promise<Buffer> {
   const query = new URLSearchParams({ binary: String(binary), ...(delta ? { delta } : {}) });
@@ -41,7 +42,7 @@ export async function seeThrough(
   const open = (): boolean =>
     task.waiting_for === "approval" || (again && (task.phase === "final_check" || (task.answers && !task.approval)));
   while (isInteractive(options) && open() && task.binding && task.binding !== approved) {
-    const { ask, choose } = await import("./prompt.js");
+    const { ask, choose } = await import("./terminal/prompt.js");
     // The patch is fetched by its delta's name, so the binding that is approved is the one for what was shown.
     if (!task.answers) console.log(`\n${renderPatch(await fetchPatch(await connect(options), task.id, task.delta))}\n`);
     if (task.worker_summary) console.log(`${paint("dim", `The worker says: ${task.worker_summary}`)}\n`);

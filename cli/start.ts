@@ -13,8 +13,8 @@ import { connect } from "./connect.js";
 import { parseFlag } from "./flags.js";
 import { checkAllowedFiles } from "./model-boss/allowed-files.js";
 import { tell, type Options } from "./output.js";
-import { remoteSnapshot } from "./remote-snapshot.js";
 import { refusePathsInSubmodules, sendSnapshot } from "./snapshot.js";
+import { remoteSnapshot } from "./snapshot/remote.js";
 import { readTaskInput, type GivenTask, type TaskFlags } from "./task-input.js";
 
 // Where a task starts from. Each way uploads what it needs, and stores no task.
@@ -66,7 +66,7 @@ export function startOf(goal: string | undefined, options: StartOptions): Promis
 async function fromAttachments(goal: string | undefined, options: StartOptions, paths: string[]): Promise<Start> {
   const flag = (["repo", "ref", "diff", "allow"] as const).find((name) => options[name] !== undefined);
   if (flag) throw new Failure("needs_context", `Attachments take the place of a snapshot, so leave out --${flag}.`);
-  const { checkoutFor, readAttachments, sendAttachments } = await import("./attachments.js");
+  const { checkoutFor, readAttachments, sendAttachments } = await import("./snapshot/attachments.js");
   const checkout = await checkoutFor(paths, process.cwd());
   const { input } = await readTaskInput(goal, options, checkout ?? { root: "", prefix: "" });
   const attachments = await readAttachments(paths, checkout);

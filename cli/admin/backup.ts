@@ -1,19 +1,19 @@
 import fs from "node:fs";
 import { resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { checkArchive, type Contents } from "../../proto/backup-archive.js";
 import { Passphrase, PASSPHRASE_VARIABLE } from "../../proto/backup.js";
+import { checkArchive, type Contents } from "../../proto/backup-archive.js";
 import type { Client } from "../../proto/client.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
-import type { Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
+import { saveWhole } from "../files/save.js";
 import { parseFlag } from "../flags.js";
 import { variable } from "../home.js";
 import { isInteractive, ok, type Report } from "../output.js";
-import { ask } from "../prompt.js";
-import { formatBytes } from "./bytes.js";
-import { saveWhole } from "./whole-file.js";
+import { formatBytes } from "../render/units.js";
+import type { Confirming } from "../terminal/confirm.js";
+import { ask } from "../terminal/prompt.js";
 
 interface BackupOptions extends Confirming {
   passphrase?: boolean;

@@ -4,10 +4,10 @@ import { explainIssue } from "../../proto/issues.js";
 import { Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
 import { formatUsd } from "../../proto/usage.js";
-import { confirm, type Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
 import { ok, type Options, type Report } from "../output.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
+import { confirm, type Confirming } from "../terminal/confirm.js";
 
 interface Which {
   name?: string;

@@ -1,10 +1,10 @@
 import { CleanReply, OlderThan, RetentionView, type Amount } from "../../proto/retention.js";
-import { confirm, type Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { ok, type Options, type Report } from "../output.js";
-import { renderTable } from "../table.js";
-import { formatBytes } from "./bytes.js";
+import { renderTable } from "../render/table.js";
+import { formatBytes, formatPeriod } from "../render/units.js";
+import { confirm, type Confirming } from "../terminal/confirm.js";
 
 /** What each kind's count is of, where its name does not say. */
 const COUNTED: Record<string, string> = {
@@ -22,12 +22,6 @@ function cellsOf({ kind, count, bytes }: Amount): string[] {
 }
 
 const HEADING = ["WHAT", "COUNT", "OF", "SIZE"];
-
-function formatPeriod(seconds: number): string {
-  const units = Object.entries({ d: 86_400, h: 3600, m: 60 });
-  const [unit, size] = units.find((each) => seconds % each[1] === 0) ?? ["s", 1];
-  return `${String(seconds / size)}${unit}`;
-}
 
 export async function retention(options: Options): Promise<Report> {
   const { settings, stored } = await (await connect(options)).get("/retention", RetentionView);

@@ -6,15 +6,15 @@ import type { LedgerEntry } from "../../proto/ledger.js";
 import { LedgerFilter, LedgerPage } from "../../proto/search.js";
 import { codeOf, Failure, messageOf } from "../../proto/status.js";
 import { clip, count, visible } from "../../proto/text.js";
-import type { Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
+import { saveWhole } from "../files/save.js";
 import { parseFlag } from "../flags.js";
 import { ok, type Options, type Report } from "../output.js";
 import { queryString } from "../query-string.js";
+import { renderTable } from "../render/table.js";
 import { boundsOf, type PeriodFlags } from "../reports/period.js";
-import { renderTable } from "../table.js";
+import type { Confirming } from "../terminal/confirm.js";
 import { checkExport } from "./ledger-file.js";
-import { saveWhole } from "./whole-file.js";
 
 interface FilterFlags extends Options, PeriodFlags {
   task?: string;

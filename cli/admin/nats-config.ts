@@ -4,9 +4,9 @@ import { sha256 } from "../../proto/hash.js";
 import { count, visible } from "../../proto/text.js";
 import { tokenId } from "../../proto/token.js";
 import { connect } from "../connect.js";
+import { replaceFile } from "../files/replace.js";
 import { variable } from "../home.js";
 import { ok, tell, type Options, type Report } from "../output.js";
-import { replaceFile } from "../replace-file.js";
 import { givenRunnerToken } from "./runner-token.js";
 
 const PASSWORD_VARIABLE = "COUNTERSIGN_NATS_PASSWORD";

@@ -5,7 +5,7 @@ import { count } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { ok, type Options, type Report } from "../output.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
 
 export async function list(options: Options): Promise<Report> {
   const { providers } = await (await connect(options, { current: true })).get("/providers", ProviderList);

@@ -9,17 +9,17 @@ import {
 } from "../../control-plane/upkeep/destination.js";
 import { replaceStore, requireKnownLevel, type Restored, type Restoring } from "../../control-plane/upkeep/restore.js";
 import { unlockSecrets, type Secrets } from "../../control-plane/upkeep/secrets.js";
-import { checkArchive, type Contents } from "../../proto/backup-archive.js";
 import { PASSPHRASE_VARIABLE } from "../../proto/backup.js";
+import { checkArchive, type Contents } from "../../proto/backup-archive.js";
 import { acquireLock } from "../../proto/lock.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { count, listSome } from "../../proto/text.js";
-import { confirm, type Confirming } from "../confirm.js";
 import { remotePlace } from "../connect.js";
 import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
 import { serverLock, TEAM_FILE } from "../local-server.js";
 import { isInteractive, ok, type Report } from "../output.js";
-import { ask } from "../prompt.js";
+import { confirm, type Confirming } from "../terminal/confirm.js";
+import { ask } from "../terminal/prompt.js";
 import { CONFIG_NOTE, describe, summarise } from "./backup.js";
 
 interface RestoreOptions extends Confirming {

@@ -3,11 +3,12 @@ import type { Client } from "../../proto/client.js";
 import { RunnerList, type RunnerView } from "../../proto/fleet.js";
 import { Failure } from "../../proto/status.js";
 import { clip, count } from "../../proto/text.js";
-import { confirm, type Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
 import { ok, tell, type Options, type Report } from "../output.js";
-import { renderTable } from "../table.js";
-import { ago, renderJobs } from "./jobs.js";
+import { renderTable } from "../render/table.js";
+import { ago } from "../render/units.js";
+import { confirm, type Confirming } from "../terminal/confirm.js";
+import { renderJobs } from "./jobs.js";
 
 const POLL_MS = 1000;
 

@@ -13,12 +13,13 @@ import { sha256 } from "../../proto/hash.js";
 import { Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
 import { tokenId } from "../../proto/token.js";
-import { confirm, type Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { ok, tell, type Options, type Report } from "../output.js";
-import { renderTable } from "../table.js";
-import { describeGrants, when } from "./wording.js";
+import { renderTable } from "../render/table.js";
+import { when } from "../render/units.js";
+import { confirm, type Confirming } from "../terminal/confirm.js";
+import { describeGrants } from "./grants.js";
 
 interface CreateOptions extends Options, Pick<TokenRequest, "kind" | "scope" | "label"> {
   repo?: string[];

@@ -13,13 +13,14 @@ import { PrincipalName } from "../../proto/actor.js";
 import { ServerInfo } from "../../proto/api.js";
 import { Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
-import { confirm, type Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { findServer, ownerClient } from "../local-server.js";
 import { ok, tell, type Options, type Report } from "../output.js";
-import { renderTable } from "../table.js";
-import { describeGrants, when } from "./wording.js";
+import { renderTable } from "../render/table.js";
+import { when } from "../render/units.js";
+import { confirm, type Confirming } from "../terminal/confirm.js";
+import { describeGrants } from "./grants.js";
 
 interface UserOptions extends Options {
   kind?: AccountKind;

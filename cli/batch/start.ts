@@ -5,7 +5,7 @@ import { Failure } from "../../proto/status.js";
 import { TaskInput } from "../../proto/task-spec.js";
 import { refuseOversized, type BatchRequest } from "../../proto/tree.js";
 import { connect } from "../connect.js";
-import { remoteSnapshot } from "../remote-snapshot.js";
+import { remoteSnapshot } from "../snapshot/remote.js";
 import { fromCheckout, fromRemote, type Start, type Starter, type StartOptions } from "../start.js";
 import { readTaskInput, withFlags } from "../task-input.js";
 import { listPaths, repeatOver } from "./each.js";

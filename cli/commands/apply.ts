@@ -22,7 +22,7 @@ import { taskPath } from "../follow.js";
 import { createHome, homePath } from "../home.js";
 import { tell, type Options, type Report } from "../output.js";
 import { describeRollback } from "../recover.js";
-import { taskReport } from "../render.js";
+import { taskReport } from "../render/task.js";
 import { memoOf } from "../snapshot.js";
 
 export async function apply(prefix: string, options: Options): Promise<Report> {

@@ -6,8 +6,8 @@ import { connect } from "../connect.js";
 import { dollars } from "../flag-values.js";
 import { taskPath } from "../follow.js";
 import { ok, type Options, type Report } from "../output.js";
-import { cost } from "../render.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
+import { cost } from "../render/task.js";
 
 export async function budget(id: string | undefined, typed: string | undefined, options: Options): Promise<Report> {
   if (id === undefined) return list(options);

@@ -2,11 +2,11 @@ import { Prose } from "../../proto/fields.js";
 import { Failure } from "../../proto/status.js";
 import { isActive, TaskView } from "../../proto/task.js";
 import { connect } from "../connect.js";
+import { parseFlag } from "../flags.js";
 import { follow, readTask, taskPath } from "../follow.js";
 import { isInteractive, tell, type Options, type Report } from "../output.js";
-import { taskReport } from "../render.js";
+import { taskReport } from "../render/task.js";
 import * as review from "../review.js";
-import { parseFlag } from "../flags.js";
 
 export async function wait(id: string, options: Options): Promise<Report> {
   const client = await connect(options);
@@ -66,7 +66,7 @@ export async function answer(
 async function askAtTerminal({ message }: TaskView, options: Options): Promise<string | undefined> {
   if (!isInteractive(options)) return undefined;
   tell(message.replace(/\nNext: .*/s, ""));
-  return (await import("../prompt.js")).ask("Your answer?");
+  return (await import("../terminal/prompt.js")).ask("Your answer?");
 }
 
 export async function rerun(

@@ -8,7 +8,7 @@ import { planRemoval, planSetup, type InitOptions, type Plan, type Setup } from 
 import { cancelled, Questions } from "../init/questions.js";
 import { writeParts } from "../init/write.js";
 import { isInteractive, ok, type Report } from "../output.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
 
 const WHAT: Record<PartKind, string> = {
   configuration: "providers and routes",

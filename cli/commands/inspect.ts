@@ -8,7 +8,9 @@ import { parseFlag } from "../flags.js";
 import { readTask, taskPath, watch, type LogEvent } from "../follow.js";
 import { paint, type Options, type Report } from "../output.js";
 import { queryString } from "../query-string.js";
-import { renderDetail, renderFlags, renderList, renderPatch } from "../render.js";
+import { renderDetail } from "../render/detail.js";
+import { renderPatch } from "../render/patch.js";
+import { renderFlags, renderList } from "../render/task.js";
 import { fetchPatch } from "../review.js";
 
 type ListFlags = Partial<Record<"state" | "status" | "repo" | "user" | "before", string>> &

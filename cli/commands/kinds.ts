@@ -6,8 +6,8 @@ import { visible } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { ok, tell, type Options, type Report } from "../output.js";
-import { cost } from "../render.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
+import { cost } from "../render/task.js";
 import { run, type RunOptions } from "./run.js";
 
 /** What a kind is asked when its material says it all. */

@@ -9,11 +9,11 @@ import { PushReply, RemoteList, RemoteName, type PushRequest } from "../../proto
 import { Failure } from "../../proto/status.js";
 import { TaskView } from "../../proto/task.js";
 import { connect } from "../connect.js";
-import { taskPath } from "../follow.js";
-import { onInterrupt } from "../interrupt.js";
-import { tell, type Options, type Report } from "../output.js";
-import { taskReport } from "../render.js";
 import { parseFlag } from "../flags.js";
+import { taskPath } from "../follow.js";
+import { tell, type Options, type Report } from "../output.js";
+import { taskReport } from "../render/task.js";
+import { onInterrupt } from "../terminal/interrupt.js";
 
 export interface PushOptions extends Options {
   pr?: boolean;

@@ -9,10 +9,10 @@ import { listSome } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import { follow, readTask, taskPath } from "../follow.js";
 import { tell, type Options, type Report } from "../output.js";
-import { remoteSnapshot } from "../remote-snapshot.js";
-import { taskReport } from "../render.js";
+import { taskReport } from "../render/task.js";
 import { seeThrough } from "../review.js";
 import { sendSnapshot } from "../snapshot.js";
+import { remoteSnapshot } from "../snapshot/remote.js";
 
 interface RefreshOptions extends Options {
   ref?: string;

@@ -2,11 +2,11 @@ import { parseGitUrl } from "../../proto/git-url.js";
 import { RemoteList, RemoteName, remotePath, RemoteView } from "../../proto/remote.js";
 import { Failure } from "../../proto/status.js";
 import { visible } from "../../proto/text.js";
-import { confirm, type Confirming } from "../confirm.js";
 import { connect } from "../connect.js";
-import { readCredential, TOKEN_SOURCES, type TokenFlags } from "../forge-token.js";
-import { ok, type Options, type Report } from "../output.js";
 import { parseFlag } from "../flags.js";
+import { readCredential, TOKEN_SOURCES, type TokenFlags } from "../login/credential.js";
+import { ok, type Options, type Report } from "../output.js";
+import { confirm, type Confirming } from "../terminal/confirm.js";
 
 export async function add(url: string, options: Options & TokenFlags & { name?: string }): Promise<Report> {
   const parsed = parseGitUrl(url);

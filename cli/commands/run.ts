@@ -4,18 +4,19 @@ import { sha256 } from "../../proto/hash.js";
 import { describeReason } from "../../proto/routing.js";
 import { IdempotencyKey } from "../../proto/scheduling.js";
 import { Failure } from "../../proto/status.js";
-import { TaskInput } from "../../proto/task-spec.js";
 import type { TaskView } from "../../proto/task.js";
+import { TaskInput } from "../../proto/task-spec.js";
 import { clip, count } from "../../proto/text.js";
 import type { BatchOptions } from "../batch/start.js";
 import { parseFlag } from "../flags.js";
 import { follow } from "../follow.js";
-import { onInterrupt } from "../interrupt.js";
 import { ok, tell, type Report } from "../output.js";
-import { describeScope, renderDryRun, taskReport } from "../render.js";
+import { renderDryRun } from "../render/detail.js";
+import { describeScope, taskReport } from "../render/task.js";
 import { seeThrough } from "../review.js";
 import { fromOwnChange, requestOf, startOf, type Start } from "../start.js";
 import { submitTask } from "../submit-task.js";
+import { onInterrupt } from "../terminal/interrupt.js";
 
 export interface RunOptions extends BatchOptions {
   detach?: boolean;

@@ -16,10 +16,10 @@ import { runRunner } from "../../runner/runner.js";
 import { loadConfig } from "../config.js";
 import { remoteEndpoint } from "../connect.js";
 import { createHome, homePath, variable } from "../home.js";
-import { runnerTerms } from "../nats-terms.js";
 import { ok, print, tell, type Options, type Report } from "../output.js";
-import { openServiceLog } from "../service-log.js";
-import { drainOnSignals, exitSoon } from "../shutdown.js";
+import { openServiceLog } from "../service/log.js";
+import { runnerTerms } from "../service/nats-terms.js";
+import { drainOnSignals, exitSoon } from "../service/shutdown.js";
 
 /** Builds the worker image, and downloads the agents that are named, or else those that the routes use. */
 export async function image(options: Options & { agent?: string[]; forPods?: string }): Promise<Report> {

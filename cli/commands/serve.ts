@@ -13,10 +13,10 @@ import { openTelemetry, type Telemetry } from "../../proto/telemetry/telemetry.j
 import { loadConfig, type LoadedConfig } from "../config.js";
 import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
 import { SERVER_FILE, serverLock, settingsHash, TEAM_FILE, TOKEN_FILE, variableHashes } from "../local-server.js";
-import { serverTerms } from "../nats-terms.js";
 import { ok, print, tell, type Options } from "../output.js";
-import { openServiceLog } from "../service-log.js";
-import { drainOnSignals, exitSoon, whenAborted } from "../shutdown.js";
+import { openServiceLog } from "../service/log.js";
+import { serverTerms } from "../service/nats-terms.js";
+import { drainOnSignals, exitSoon, whenAborted } from "../service/shutdown.js";
 
 export interface ServeOptions extends Options {
   host: string;

@@ -2,7 +2,7 @@ import { Pins, Topic } from "../../proto/health.js";
 import { count } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import type { Options, Report } from "../output.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
 import { renderChecks, statusOf } from "./render.js";
 
 export async function fetchPins(options: Options): Promise<Pins> {

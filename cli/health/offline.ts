@@ -9,7 +9,7 @@ import { checkEngine } from "../../runner/health.js";
 import type { LoadedConfig } from "../config.js";
 import { remoteEndpoint } from "../connect.js";
 import { variable } from "../home.js";
-import { runnerTerms, serverTerms } from "../nats-terms.js";
+import { runnerTerms, serverTerms } from "../service/nats-terms.js";
 
 const DATABASE_MS = 10_000;
 

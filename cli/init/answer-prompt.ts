@@ -8,7 +8,7 @@ import { ask } from "../commands/kinds.js";
 import { loadConfig } from "../config.js";
 import { remotePlace } from "../connect.js";
 import type { Options } from "../output.js";
-import { cost } from "../render.js";
+import { cost } from "../render/task.js";
 
 /** Claude Code shows a `reason` and calls no model. With only a `systemMessage`, it shows that and goes on. */
 type HookOutput = { decision: "block"; reason: string } | { systemMessage: string };

@@ -5,7 +5,7 @@ import { ServerConfig } from "../../proto/config.js";
 import { PRESETS } from "../../proto/presets.js";
 import { Failure } from "../../proto/status.js";
 import { listSome } from "../../proto/text.js";
-import { DEFAULTS, providerOf, routesOf, type Defaults } from "../default-routes.js";
+import { DEFAULTS, providerOf, routesOf, type Defaults } from "../config/default-routes.js";
 import { homePath, variable } from "../home.js";
 import { tell } from "../output.js";
 import type { Manifest } from "./manifest.js";

@@ -1,6 +1,6 @@
 import { Failure } from "../../proto/status.js";
 import { tell } from "../output.js";
-import { ask } from "../prompt.js";
+import { ask } from "../terminal/prompt.js";
 
 /** With nobody to ask, each question takes its default. */
 export class Questions {

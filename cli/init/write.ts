@@ -2,8 +2,8 @@ import fs from "node:fs";
 import { dirname } from "node:path";
 import { acquireLock } from "../../proto/lock.js";
 import { Failure, messageOf } from "../../proto/status.js";
+import { replaceFile } from "../files/replace.js";
 import { createHome, homePath } from "../home.js";
-import { replaceFile } from "../replace-file.js";
 import { manifestPath, readManifest } from "./manifest.js";
 import { stepFor, type Part, type Step } from "./parts.js";
 

@@ -6,7 +6,6 @@ import { Name } from "../../proto/fields.js";
 import { isLoopback } from "../../proto/loopback.js";
 import { Failure } from "../../proto/status.js";
 import { parseFlag } from "../flags.js";
-import { askUnseen, readCredential, type TokenFlags } from "../forge-token.js";
 import { ok, type Options, type Report } from "../output.js";
 import {
   changeContexts,
@@ -17,6 +16,7 @@ import {
   readContexts,
   type Context,
 } from "./contexts.js";
+import { askUnseen, readCredential, type TokenFlags } from "./credential.js";
 import { loginByBrowser } from "./device.js";
 import { describeRoles } from "./manage.js";
 

@@ -2,10 +2,10 @@ import { EVERY, Me } from "../../proto/access.js";
 import { Client } from "../../proto/client.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { listSome, visible } from "../../proto/text.js";
-import { confirm, type Confirming } from "../confirm.js";
 import { connect, remoteEndpoint } from "../connect.js";
 import { ok, type Options, type Report } from "../output.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
+import { confirm, type Confirming } from "../terminal/confirm.js";
 import {
   changeContexts,
   chosenContext,

@@ -3,7 +3,7 @@ import { stillNeeded } from "../../proto/quorum.js";
 import { Failure } from "../../proto/status.js";
 import { isActive, type TaskView } from "../../proto/task.js";
 import { clip, count, visible } from "../../proto/text.js";
-import { cost, oneLine, standing } from "../render.js";
+import { cost, oneLine, standing } from "../render/task.js";
 import { answerOf, describeFile, describeGateRun, describeReview, type Evidence, type Part } from "./evidence.js";
 import { pageOf } from "./pages.js";
 import { asData, lines, splitNextStep, use, withTools } from "./wording.js";

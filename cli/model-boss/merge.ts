@@ -2,11 +2,11 @@ import fs from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { isMap, isNode, isScalar, parseDocument, YAMLMap, type Document } from "yaml";
 import { ServerConfig } from "../../proto/config.js";
-import { documentText } from "../../proto/document-text.js";
 import { parseBytes, readSource } from "../../proto/document.js";
+import { documentText } from "../../proto/document-text.js";
 import { parseJson } from "../../proto/json.js";
 import { Failure } from "../../proto/status.js";
-import { replaceFile } from "../replace-file.js";
+import { replaceFile } from "../files/replace.js";
 import type { Imported, NotCarried } from "./convert.js";
 
 export interface Merged {

@@ -1,5 +1,5 @@
 import { clip, count } from "../../proto/text.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
 import { isEnough, type Comparison, type Pair } from "./compare.js";
 import { amount, percent } from "./render-report.js";
 import type { Result } from "./trial.js";

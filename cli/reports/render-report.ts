@@ -1,8 +1,8 @@
 import type { CostReport, Figures } from "../../proto/report.js";
 import { count } from "../../proto/text.js";
 import { formatUsd } from "../../proto/usage.js";
-import { duration } from "../render.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
+import { duration } from "../render/units.js";
 
 const NOTHING = "-";
 

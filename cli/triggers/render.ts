@@ -1,5 +1,5 @@
 import { visible } from "../../proto/text.js";
-import { renderTable } from "../table.js";
+import { renderTable } from "../render/table.js";
 
 /** To the minute, as a clock in that zone shows it. */
 export function clock(time: string, timeZone = "UTC"): string {

@@ -4,7 +4,7 @@ import { ScheduleDetail, ScheduleList, type RunView, type ScheduleView } from ".
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import type { Options, Report } from "../output.js";
-import { taskReport } from "../render.js";
+import { taskReport } from "../render/task.js";
 import { seeThrough } from "../review.js";
 import { clock, paragraphs, problems, table } from "./render.js";
 

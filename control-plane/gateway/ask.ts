@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { vendorUrl } from "../../proto/presets.js";
-import type { RouteConfig } from "../../proto/route.js";
 import type { Reviewer } from "../../proto/review.js";
+import type { RouteConfig } from "../../proto/route.js";
 import { Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
 import { NO_TOKENS } from "../../proto/usage.js";
@@ -13,7 +13,7 @@ import { admit, Deferred, type Fence, type Intent } from "./admission.js";
 import { isReplayed, settle, type Call, type Settlement } from "./calls.js";
 import { defer } from "./deferral.js";
 import { exchange, tokensOfError, type Exchange } from "./exchange.js";
-import { subjectOf, faultOf, type Asked, type Fault } from "./faults.js";
+import { faultOf, subjectOf, type Asked, type Fault } from "./faults.js";
 import { limitOf } from "./limits.js";
 import { mostOutput, windowOf } from "./prices.js";
 import { protocolOf } from "./protocols/choose.js";

@@ -1,8 +1,8 @@
 import { createPublicKey } from "node:crypto";
 import { canonicalJson } from "../../proto/hash.js";
 import { parseJson } from "../../proto/json.js";
-import { Envelope, FLAWS, openReceipt, type Receipt } from "../../proto/receipt-envelope.js";
 import { Claims } from "../../proto/receipt.js";
+import { Envelope, FLAWS, openReceipt, type Receipt } from "../../proto/receipt-envelope.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import { KEY_VARIABLE } from "../remotes/vault.js";

@@ -1,5 +1,5 @@
-import type { RouteConfig } from "../../proto/route.js";
 import type { Review, Reviewer, ReviewOrder } from "../../proto/review.js";
+import type { RouteConfig } from "../../proto/route.js";
 import { Failure } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
 import type { Task } from "../../proto/task.js";

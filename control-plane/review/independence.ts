@@ -1,3 +1,4 @@
+import { describeRule } from "../../proto/demands.js";
 import type { Task } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
 import type { Tx } from "../prisma/database.js";
@@ -8,7 +9,6 @@ import type { Services } from "../services.js";
 import { reviewPrefix } from "../tasks/names.js";
 import type { Ending } from "../tasks/next-steps.js";
 import { rulesOf } from "./authority.js";
-import { describeRule } from "../../proto/demands.js";
 
 // Independence, judged on the models that the gateway saw answer.
 

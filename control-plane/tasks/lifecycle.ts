@@ -7,6 +7,7 @@ import type { Pause } from "../../proto/routing.js";
 import { stateOf, type Brief, type Task, type Warning } from "../../proto/task.js";
 import { isLed } from "../../proto/tree.js";
 import * as authority from "../review/authority.js";
+import { STALE_PLAN } from "../tree/explain.js";
 import { afterApproval, awaitsReviewer } from "./lifecycle/approval.js";
 import { afterSealing, afterSetup, refusalsOf } from "./lifecycle/auditing.js";
 import { afterApply, afterPush } from "./lifecycle/delivering.js";
@@ -16,11 +17,10 @@ import { afterGates } from "./lifecycle/gating.js";
 import { afterLoss, type Lost } from "./lifecycle/losing.js";
 import { hasAgent, Move, type Step, type Transition } from "./lifecycle/move.js";
 import { afterRefresh, type Refreshed } from "./lifecycle/refreshing.js";
-import { type Reviewed, afterReview, afterPlan } from "./lifecycle/reviewing.js";
+import { afterPlan, afterReview, type Reviewed } from "./lifecycle/reviewing.js";
 import { afterRevision, type Revised } from "./lifecycle/revising.js";
-import { STALE_PLAN } from "../tree/explain.js";
 import { takesNoApproval } from "./lifecycle/sitting.js";
-import { type Finished, afterPause, afterCapture, afterWork } from "./lifecycle/working.js";
+import { afterCapture, afterPause, afterWork, type Finished } from "./lifecycle/working.js";
 
 // The whole life of a task, as one pure function. It reads no clock, database or container.
 

@@ -1,6 +1,6 @@
 import type { RefreshRequest } from "../../proto/api.js";
-import { isHidden, type Gate } from "../../proto/gate.js";
 import { unite } from "../../proto/demands.js";
+import { isHidden, type Gate } from "../../proto/gate.js";
 import { canonicalJson } from "../../proto/hash.js";
 import { fromRaw } from "../../proto/path.js";
 import type { Snapshot } from "../../proto/snapshot.js";

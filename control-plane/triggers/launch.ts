@@ -1,6 +1,6 @@
 import { Failure } from "../../proto/status.js";
-import type { TaskInput } from "../../proto/task-spec.js";
 import { stateOf, type Task } from "../../proto/task.js";
+import type { TaskInput } from "../../proto/task-spec.js";
 import { isLed } from "../../proto/tree.js";
 import type { Launch } from "../../proto/trigger-config.js";
 import { findUser, type Principal } from "../auth/principal.js";

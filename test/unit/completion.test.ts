@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { completeWords } from "../../cli/completion.js";
+import { completeWords } from "../../cli/commands/completion.js";
 import { createProgram } from "../../cli/program.js";
 import { CLI, Installation, writeFiles } from "../../scripts/lib/installation.mjs";
 

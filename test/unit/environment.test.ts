@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { readUserSettings } from "../../cli/user-settings.js";
+import { readUserSettings } from "../../cli/config/user-settings.js";
 import { planEnvironment } from "../../control-plane/environments/plan.js";
 import { assessUpdate, touchesInputs } from "../../control-plane/environments/update.js";
 import { withoutByProducts } from "../../control-plane/evidence/by-products.js";

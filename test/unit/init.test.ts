@@ -8,12 +8,12 @@ import { parse } from "yaml";
 import { init } from "../../cli/commands/init.js";
 import { loadConfig } from "../../cli/config.js";
 import { detectStacks } from "../../cli/init/stack.js";
-import { ask } from "../../cli/prompt.js";
+import { ask } from "../../cli/terminal/prompt.js";
 import { sha256 } from "../../proto/hash.js";
 import { CLI, commitAll, writeFiles } from "../../scripts/lib/installation.mjs";
 import { filesOf, read, scratchFolder } from "../support/files.js";
 
-vi.mock("../../cli/prompt.js");
+vi.mock("../../cli/terminal/prompt.js");
 vi.mock("../../cli/output.js", async (original) => ({
   ...(await original()),
   isInteractive: ({ json }) => !json,

@@ -2,7 +2,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, expect, test, vi } from "vitest";
-import { readSecretFiles } from "../../cli/secret-files.js";
+import { readSecretFiles } from "../../cli/config/secret-files.js";
 import { nkeyOf } from "../../proto/bus/nkey.js";
 import { newToken } from "../../proto/token.js";
 import { Installation, writeFiles } from "../../scripts/lib/installation.mjs";

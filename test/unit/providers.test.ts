@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { loadConfig } from "../../cli/config.js";
-import { DEFAULT_KEYS, DEFAULT_URLS } from "../../cli/default-routes.js";
+import { DEFAULT_KEYS, DEFAULT_URLS } from "../../cli/config/default-routes.js";
 import { endpoint, keyHeaders } from "../../control-plane/gateway/exchange.js";
 import { limitOf } from "../../control-plane/gateway/limits.js";
 import { costOf, isPriced, mostCostOf, priceOf } from "../../control-plane/gateway/prices.js";

@@ -3,7 +3,7 @@ import type { Client } from "../../../proto/client.js";
 import { TaskPage } from "../../../proto/search.js";
 import { isActive, type TaskView } from "../../../proto/task.js";
 import { clip, count } from "../../../proto/text.js";
-import { oneLine } from "../../render.js";
+import { oneLine } from "../../render/task.js";
 import { repositoryOf } from "../../snapshot.js";
 import type { Call } from "../call.js";
 import { describeTask, headline } from "../replies.js";

@@ -3,7 +3,7 @@ import { findingsOf, type Task } from "../../../proto/task.js";
 import * as authority from "../../review/authority.js";
 import { isAudited } from "../binding.js";
 import * as explain from "./explain.js";
-import { Move, type Step } from "./move.js";
+import type { Move, Step } from "./move.js";
 import type { Finished } from "./working.js";
 
 // The part of the lifecycle between a sealed delta and its gates.

@@ -2,7 +2,7 @@ import type { Push } from "../../../proto/forge.js";
 import { canonicalJson } from "../../../proto/hash.js";
 import { isApproved } from "../binding.js";
 import * as explain from "./explain.js";
-import { Move, type Transition } from "./move.js";
+import type { Move, Transition } from "./move.js";
 
 // The last part of the lifecycle, in which an approved change lands.
 

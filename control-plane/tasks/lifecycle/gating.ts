@@ -7,7 +7,7 @@ import { partPassed } from "../../tree/explain.js";
 import { evidenceOf } from "../binding.js";
 import { afterSetback, refusalsOf } from "./auditing.js";
 import * as explain from "./explain.js";
-import { Move, type Step } from "./move.js";
+import type { Move, Step } from "./move.js";
 import type { Finished } from "./working.js";
 
 // The part of the lifecycle that follows the verifier.

@@ -7,7 +7,7 @@ import { afterFinalCheck } from "./approval.js";
 import { afterSealing } from "./auditing.js";
 import type { Ending } from "./explain.js";
 import * as leading from "./leading.js";
-import { Move, type Step } from "./move.js";
+import type { Move, Step } from "./move.js";
 import { afterCanary } from "./working.js";
 
 // The part of the lifecycle that follows the reviewer's verdict, at either checkpoint.

@@ -13,7 +13,7 @@ import { afterSealing } from "./auditing.js";
 import * as explain from "./explain.js";
 import type { Ending } from "./explain.js";
 import * as leading from "./leading.js";
-import { hasAgent, Move, type Step, type Transition } from "./move.js";
+import { hasAgent, type Move, type Step, type Transition } from "./move.js";
 
 // The part of the lifecycle in which an agent is queued, or at work.
 

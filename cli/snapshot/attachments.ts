@@ -1,20 +1,20 @@
 import { createReadStream, existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
-import { findCheckoutIfAny, type Checkout } from "../git/checkout.js";
-import { formatPack, formatTree, objectId, parseListing } from "../git/objects.js";
-import { Tree } from "../git/tree.js";
-import { RepositoryReply } from "../proto/api.js";
-import type { Client } from "../proto/client.js";
-import { cannotRead, MAX_DOCUMENT_BYTES } from "../proto/document.js";
-import { sha256 } from "../proto/hash.js";
-import { MAX_ATTACHED_BYTES } from "../proto/kind.js";
-import { foldName, toRaw } from "../proto/path.js";
-import { POLICY_FILE } from "../proto/policy.js";
-import type { Snapshot } from "../proto/snapshot.js";
-import { Failure } from "../proto/status.js";
-import { readAtMost } from "../proto/streams.js";
-import { repositoryOf } from "./snapshot.js";
+import { findCheckoutIfAny, type Checkout } from "../../git/checkout.js";
+import { formatPack, formatTree, objectId, parseListing } from "../../git/objects.js";
+import { Tree } from "../../git/tree.js";
+import { RepositoryReply } from "../../proto/api.js";
+import type { Client } from "../../proto/client.js";
+import { cannotRead, MAX_DOCUMENT_BYTES } from "../../proto/document.js";
+import { sha256 } from "../../proto/hash.js";
+import { MAX_ATTACHED_BYTES } from "../../proto/kind.js";
+import { foldName, toRaw } from "../../proto/path.js";
+import { POLICY_FILE } from "../../proto/policy.js";
+import type { Snapshot } from "../../proto/snapshot.js";
+import { Failure } from "../../proto/status.js";
+import { readAtMost } from "../../proto/streams.js";
+import { repositoryOf } from "../snapshot.js";
 
 // A direct call's snapshot holds only its attachments, and the policy that says where they may go.
 

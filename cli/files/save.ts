@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import { Failure, messageOf } from "../../proto/status.js";
-import { confirm, type Confirming } from "../confirm.js";
-import { onInterrupt } from "../interrupt.js";
-import { formatBytes } from "./bytes.js";
+import { formatBytes } from "../render/units.js";
+import { confirm, type Confirming } from "../terminal/confirm.js";
+import { onInterrupt } from "../terminal/interrupt.js";
 
 /** `fill` writes a private file, which takes the name only once it is whole. An existing file is not replaced unasked. */
 export async function saveWhole<T>(

@@ -1,8 +1,8 @@
-import type { NatsTerms } from "../proto/bus/nats-connection.js";
-import type { Endpoint } from "../proto/client.js";
-import type { LoadedConfig } from "./config.js";
-import { readHomeFile } from "./home.js";
-import { TOKEN_FILE } from "./local-server.js";
+import type { NatsTerms } from "../../proto/bus/nats-connection.js";
+import type { Endpoint } from "../../proto/client.js";
+import type { LoadedConfig } from "../config.js";
+import { readHomeFile } from "../home.js";
+import { TOKEN_FILE } from "../local-server.js";
 
 export function serverTerms(loaded: LoadedConfig | undefined): NatsTerms {
   return {

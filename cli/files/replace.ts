@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import { dirname } from "node:path";
-import { Failure, messageOf } from "../proto/status.js";
+import { Failure, messageOf } from "../../proto/status.js";
 
 /** A link stays a link, as in a folder of dotfiles, and the file keeps its owner and permissions. */
 export function replaceFile(path: string, content: string | Buffer): void {

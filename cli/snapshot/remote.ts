@@ -1,8 +1,8 @@
-import type { Client } from "../proto/client.js";
-import { remotePath, RemoteSnapshotReply } from "../proto/remote.js";
-import type { Snapshot } from "../proto/snapshot.js";
-import { Failure } from "../proto/status.js";
-import { tell } from "./output.js";
+import type { Client } from "../../proto/client.js";
+import { remotePath, RemoteSnapshotReply } from "../../proto/remote.js";
+import type { Snapshot } from "../../proto/snapshot.js";
+import { Failure } from "../../proto/status.js";
+import { tell } from "../output.js";
 
 /** Has the control plane fetch a registered repository, and tells the user what the snapshot leaves out. */
 export async function remoteSnapshot(

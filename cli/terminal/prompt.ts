@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { paint } from "./output.js";
+import { paint } from "../output.js";
 
 /** Input that arrives this close together was pasted or typed ahead, not typed in answer. */
 const BURST_MS = 100;

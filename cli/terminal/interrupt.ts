@@ -1,4 +1,4 @@
-import { print, tell, type Options, type Report } from "./output.js";
+import { print, tell, type Options, type Report } from "../output.js";
 
 export const EXIT_INTERRUPTED = 130;
 

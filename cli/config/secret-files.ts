@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import { codeOf, Failure, messageOf } from "../proto/status.js";
-import { variable } from "./home.js";
+import { codeOf, Failure, messageOf } from "../../proto/status.js";
+import { variable } from "../home.js";
 
 const SECRETS = ["DATABASE_URL", "NATS_URL", "SECRET_KEY", "TOKEN", "RUNNER_TOKEN"].map(
   (name) => `COUNTERSIGN_${name}`,

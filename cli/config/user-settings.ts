@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { parse } from "ini";
-import type { ServerConfig } from "../proto/config.js";
-import type { RegistryConfig } from "../proto/registries.js";
-import { variable } from "./home.js";
-import { npmrcPath } from "./local-server.js";
+import type { ServerConfig } from "../../proto/config.js";
+import type { RegistryConfig } from "../../proto/registries.js";
+import { variable } from "../home.js";
+import { npmrcPath } from "../local-server.js";
 
 // What the user has already told npm, pip, Go and their shell about the way to registries.
 

@@ -1,10 +1,10 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { Credential } from "../proto/remote.js";
-import { codeOf, Failure } from "../proto/status.js";
-import { readAtMost } from "../proto/streams.js";
-import { variable } from "./home.js";
-import { parseFlag } from "./flags.js";
+import { Credential } from "../../proto/remote.js";
+import { codeOf, Failure } from "../../proto/status.js";
+import { readAtMost } from "../../proto/streams.js";
+import { parseFlag } from "../flags.js";
+import { variable } from "../home.js";
 
 export interface TokenFlags {
   token?: string | true;

@@ -1,6 +1,6 @@
 import { format } from "node:util";
-import { createLog, readLogSettings, type Log } from "../proto/telemetry/log.js";
-import { divertTo } from "./output.js";
+import { createLog, readLogSettings, type Log } from "../../proto/telemetry/log.js";
+import { divertTo } from "../output.js";
 
 /** The log of `serve` or `runner`. As JSON it takes in all else that the process would print, so that every line parses. */
 export function openServiceLog(mask: (line: string) => string): Log {

@@ -1,5 +1,5 @@
 import type { Argument, Command, Option } from "commander";
-import { ok, type Report } from "./output.js";
+import { ok, type Report } from "../output.js";
 
 // Each shell's script asks `complete-words`, which reads the tree of commands, so no script goes out of date.
 // The reply's first line is `files` or `words`. Each later one is a word, a tab and its description.

@@ -1,4 +1,4 @@
-import { visible } from "../proto/text.js";
+import { visible } from "../../proto/text.js";
 
 /** Columns that line up. The first row is the heading. */
 export function renderTable(cells: string[][]): string {

@@ -1,9 +1,9 @@
-import { ServerConfig } from "../proto/config.js";
-import { HttpUrl } from "../proto/network.js";
-import { PRESETS, type PresetName } from "../proto/presets.js";
-import { PROTOCOL_OF, type AgentName } from "../proto/route.js";
-import { Failure } from "../proto/status.js";
-import { variable } from "./home.js";
+import { ServerConfig } from "../../proto/config.js";
+import { HttpUrl } from "../../proto/network.js";
+import { PRESETS, type PresetName } from "../../proto/presets.js";
+import { PROTOCOL_OF, type AgentName } from "../../proto/route.js";
+import { Failure } from "../../proto/status.js";
+import { variable } from "../home.js";
 
 // The providers and routes of a server whose configuration lists none.
 

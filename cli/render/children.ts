@@ -1,7 +1,7 @@
-import type { TaskView } from "../proto/task.js";
-import { clip } from "../proto/text.js";
-import type { ChildView } from "../proto/tree.js";
-import { formatUsd } from "../proto/usage.js";
+import type { TaskView } from "../../proto/task.js";
+import { clip } from "../../proto/text.js";
+import type { ChildView } from "../../proto/tree.js";
+import { formatUsd } from "../../proto/usage.js";
 import { renderTable } from "./table.js";
 
 const FIRST = ["asking", "failed", "running", "blocked"];

@@ -1,6 +1,6 @@
-import { Failure } from "../proto/status.js";
-import { visible } from "../proto/text.js";
-import { isInteractive, type Options } from "./output.js";
+import { Failure } from "../../proto/status.js";
+import { visible } from "../../proto/text.js";
+import { isInteractive, type Options } from "../output.js";
 import { choose } from "./prompt.js";
 
 export interface Confirming extends Options {

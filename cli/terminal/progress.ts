@@ -1,10 +1,11 @@
-import type { LogEntry } from "../proto/invocation.js";
-import { describeReason } from "../proto/routing.js";
-import type { TaskView } from "../proto/task.js";
-import { clip, visible } from "../proto/text.js";
-import { renderChildren, stateOfChild, tally } from "./children.js";
-import { paint } from "./output.js";
-import { cost, duration, oneLine } from "./render.js";
+import type { LogEntry } from "../../proto/invocation.js";
+import { describeReason } from "../../proto/routing.js";
+import type { TaskView } from "../../proto/task.js";
+import { clip, visible } from "../../proto/text.js";
+import { paint } from "../output.js";
+import { renderChildren, stateOfChild, tally } from "../render/children.js";
+import { cost, oneLine } from "../render/task.js";
+import { duration } from "../render/units.js";
 
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const CLEAR_LINE = "\r\x1b[2K";

@@ -7,8 +7,3 @@ export function describeGrants(grants: (Grant & { source?: string })[]): string 
   );
   return each.join(", ") || "without a role";
 }
-
-/** To the minute, in UTC. */
-export function when(time: string | null): string {
-  return time === null ? "never" : time.slice(0, 16).replace("T", " ");
-}
