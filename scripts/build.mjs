@@ -107,5 +107,6 @@ if (!(fresh && process.argv.includes("--if-stale"))) {
   generatePrismaClient();
   rmSync("dist", { recursive: true, force: true });
   await bundle();
+  await (await import("./lib/build-client.mjs")).buildClient();
   writeFileSync(STAMP, digest);
 }

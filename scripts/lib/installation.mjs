@@ -38,6 +38,8 @@ export function commitAll(root) {
 export class Installation {
   /** Put before each command, such as to run it in another network namespace. */
   prefix = [];
+  /** The program, if not this checkout's. */
+  entry = CLI;
 
   constructor({ config, env = {} } = {}) {
     this.folder = realpathSync(mkdtempSync(join(tmpdir(), "countersign-try-")));
@@ -69,7 +71,7 @@ export class Installation {
   }
 
   spawn(args, { cwd = this.folder, env, stdio = ["ignore", "pipe", "pipe"], node = [] } = {}) {
-    const [program, ...rest] = [...this.prefix, process.execPath, ...node, CLI, ...args];
+    const [program, ...rest] = [...this.prefix, process.execPath, ...node, this.entry, ...args];
     return spawn(program, rest, { cwd, env: { ...this.env, ...env }, stdio });
   }
 
