@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { codeOf, Failure, messageOf } from "../proto/status.js";
 import { visible } from "../proto/text.js";
@@ -21,9 +20,7 @@ const program = createProgram(async (handler) => {
   if (report) print(report, program.opts());
 });
 
-try {
-  await program.parseAsync();
-} catch (error) {
+program.parseAsync().catch((error: unknown) => {
   const failure = asFailure(error);
   if (failure) {
     const { status, message, details } = failure;
@@ -35,7 +32,7 @@ try {
       process.stderr,
     );
   }
-}
+});
 
 /** Undefined after `--help` or `--version`. */
 function asFailure(error: unknown): Failure | undefined {

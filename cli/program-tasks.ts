@@ -1,6 +1,5 @@
 import { Option, type Command } from "commander";
-import { BUILT_IN_KINDS } from "../proto/built-in-kinds.js";
-import { MAX_MEMBERS } from "../proto/council.js";
+import { BUILT_IN_KINDS, MAX_MEMBERS } from "../proto/built-in-kinds.js";
 import { collect, dollars, integer } from "./flag-values.js";
 import type { Add } from "./program.js";
 

@@ -3,6 +3,9 @@ import type { KindConfig } from "./kind.js";
 
 // The kinds that every server has. They are written as a team writes its own, and one of a team's can replace any.
 
+/** Of a council. It is here because the CLI's help needs it, and loads no schema. */
+export const MAX_MEMBERS = 4;
+
 export const BUILT_IN_KINDS: Record<string, z.input<typeof KindConfig>> = {
   ask: {
     description: "One model answers one question, with no container and no tools",

@@ -1,12 +1,12 @@
 import * as z from "zod";
 import { Claim } from "./answer.js";
+import { MAX_MEMBERS } from "./built-in-kinds.js";
 import { Name } from "./fields.js";
 import { Ruling } from "./ruling.js";
 
 // A council: several model families review blind, verify each other's findings and class them.
 
 export const COUNCIL = "council";
-export const MAX_MEMBERS = 4;
 /** Each takes a sandbox. The rest are listed. */
 export const MAX_VERIFIED = 12;
 export const MAX_ROUNDS = 3;

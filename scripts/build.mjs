@@ -9,15 +9,12 @@ process.chdir(join(import.meta.dirname, ".."));
 const STAMP = "dist/.sources";
 const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
 
-/** Every command loads these, and as hundreds of files they would double its start-up time. The last must share our zod. */
-const BUNDLED = ["zod", "commander", "shlex", "eventsource-parser", "fastify-type-provider-zod"];
-
 function sourceDigest() {
   const sources = [...readJson("tsconfig.json").include, "console"]
     .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
     .filter((path) => /\.(tsx?|prisma|css|html|svg)$/.test(path) && !path.includes("generated"));
   const hash = createHash("sha256");
-  for (const path of ["scripts/build.mjs", "package-lock.json", ...sources.sort()]) {
+  for (const path of ["scripts/build.mjs", "scripts/lib/build-program.mjs", "package-lock.json", ...sources.sort()]) {
     hash.update(path).update(readFileSync(path));
   }
   return hash.digest("hex");
@@ -71,25 +68,11 @@ async function bundleConsole(build) {
 }
 
 async function bundle() {
-  const { build } = await import("esbuild");
+  const [{ build }, { buildProgram }] = await Promise.all([import("esbuild"), import("./lib/build-program.mjs")]);
   const common = { format: "esm", platform: "node", logLevel: "warning" };
   // The shim runs on the base image's Node, which may be older than ours.
   await build({ ...common, target: "node18", entryPoints: ["worker-image/shim.ts"], outdir: "dist/worker-image" });
-  const { metafile } = await build({
-    ...common,
-    target: "node20.19",
-    entryPoints: ["cli/main.ts"],
-    outdir: "dist/cli",
-    bundle: true,
-    splitting: true,
-    metafile: true,
-    external: Object.keys(readJson("package.json").dependencies).filter((name) => !BUNDLED.includes(name)),
-    // Bundled CommonJS still calls `require` for Node's own modules.
-    banner: {
-      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
-    },
-  });
-  const inputs = [...Object.keys(metafile.inputs), ...(await bundleConsole(build))];
+  const inputs = [...(await buildProgram()), ...(await bundleConsole(build))];
   const packages = new Set(inputs.flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
   const licences = [...packages].map((folder) => {
     const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));

@@ -1,5 +1,6 @@
 import type { ServerConfig } from "../../../proto/config.js";
-import { MAX_MEMBERS, type Member } from "../../../proto/council.js";
+import { MAX_MEMBERS } from "../../../proto/built-in-kinds.js";
+import type { Member } from "../../../proto/council.js";
 import { heightOf } from "../../../proto/route.js";
 import { Failure } from "../../../proto/status.js";
 import { NO_TOKENS } from "../../../proto/usage.js";

@@ -1,0 +1,52 @@
+#!/usr/bin/env node
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { Script } from "node:vm";
+import { EVERYDAY } from "./everyday.js";
+
+// The program's entry. It runs a bundle of main.ts, with the code that V8 compiled when this command last ran.
+// Node has such a cache of its own only from release 22.
+
+/** A digest of the bundles, which the build fills in. V8 itself compares only the source's length. */
+declare const BUILD: string;
+
+const command = /^-{0,2}[a-z][a-z-]{0,19}$/i.exec(process.argv[2] ?? "")?.[0] ?? "other";
+const bundle = join(__dirname, Object.values(EVERYDAY).flat().includes(command) ? "everyday.js" : "whole.js");
+const name = `${BUILD}-${process.version}-${process.arch}-${command}`;
+
+/** A cache is code, so it goes only where code already lives: beside the bundle, or else in the user's home. */
+const home = process.env.HOME ?? process.env.USERPROFILE;
+const files = [join(__dirname, "compiled", name), ...(home ? [join(home, ".cache/countersign", name)] : [])];
+
+/** What `use` gives for the first of the files with which it does not fail. Having no cache costs only time. */
+function withFirst<T>(use: (file: string) => T): T | undefined {
+  for (const file of files) {
+    try {
+      return use(file);
+    } catch {
+      continue;
+    }
+  }
+  return undefined;
+}
+
+function save(file: string): void {
+  const temporary = `${file}.${String(process.pid)}`;
+  mkdirSync(dirname(file), { recursive: true, mode: 0o755 });
+  try {
+    writeFileSync(temporary, script.createCachedData(), { mode: 0o644, flush: true });
+    renameSync(temporary, file);
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+}
+
+const cachedData = withFirst((file) => readFileSync(file));
+const script = new Script(readFileSync(bundle, "utf8"), { filename: bundle, cachedData });
+if (!cachedData || script.cachedDataRejected) {
+  process.once("exit", (code) => {
+    // A command that failed has run little of its code, or is no command at all.
+    if (code === 0) withFirst(save);
+  });
+}
+(script.runInThisContext() as (load: NodeJS.Require, filename: string) => void)(require, bundle);
