@@ -9,7 +9,7 @@ import type { Cached, ImageCache } from "./environments/cache.js";
 import type { Progress } from "./environments/worker-image.js";
 import type { Use } from "./host.js";
 import { DockerBackend } from "./sandbox/docker-backend.js";
-import type { Role, Sandbox, Volume } from "./sandbox/sandbox.js";
+import type { Purpose, Role, Sandbox, Volume } from "./sandbox/sandbox.js";
 
 export interface Capacity {
   /** Such as `linux/amd64`. */
@@ -24,6 +24,7 @@ export interface SandboxRequest {
   image: string;
   limits: SandboxLimits;
   role: Role;
+  purpose?: Purpose;
   task?: string;
   agent?: Volume;
 }

@@ -9,7 +9,7 @@ import type { Backend, Capacity } from "./backend.js";
 import type { Invoked } from "./invocation.js";
 import { answered, Unanswered } from "./sandbox/patience.js";
 
-/** Asking an engine about itself starts several programs, so it is not done for every claim. */
+/** Clearing caches is slow, so a disk is not measured for every claim. */
 const FRESH_MS = 2000;
 
 /** The failures that a full disk or a failing engine could cause. So could any gate's. */

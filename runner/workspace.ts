@@ -4,11 +4,10 @@ import { promisify } from "node:util";
 import { viewsOf, type Manifest } from "../proto/invocation.js";
 import type { Bytes } from "../proto/streams.js";
 import { plain } from "../proto/text.js";
-import { Stop, type Exec, type Sandbox } from "./sandbox/sandbox.js";
+import { Stop, WORKSPACE_SCRIPT, type Exec, type Sandbox } from "./sandbox/sandbox.js";
 
 // Calls worker-image/workspace.sh.
 
-const SCRIPT = ["/bin/sh", "/opt/countersign/workspace.sh"];
 const TIME_LIMIT_MS = 15 * 60_000;
 const KEPT_OUTPUT = 64 * 1024;
 
@@ -22,12 +21,12 @@ export function workloadEnv({ environment }: Manifest, { online = false } = {}):
 }
 
 export function inWorkspace(argv: string[], cwd = "."): string[] {
-  return [...SCRIPT, "run", cwd, ...argv];
+  return [...WORKSPACE_SCRIPT, "run", cwd, ...argv];
 }
 
 /** Writes `files` into an emptied `folder`, and then runs `argv`. */
 export function withFiles(folder: string, files: Record<string, string>, argv: string[]): string[] {
-  return [...SCRIPT, "configure", folder, ...Object.entries(files).flat(), "--", ...argv];
+  return [...WORKSPACE_SCRIPT, "configure", folder, ...Object.entries(files).flat(), "--", ...argv];
 }
 
 /** What a command from `inWorkspace` could not find, if that is why it failed. */
@@ -128,7 +127,7 @@ export async function script(
   const output = { stdout: "", stderr: "" };
   try {
     const exitCode = await sandbox.exec({
-      argv: [...SCRIPT, ...args],
+      argv: [...WORKSPACE_SCRIPT, ...args],
       as,
       alone,
       env,

@@ -93,6 +93,12 @@ case $action in
     for program; do command -v -- "$program" >/dev/null || echo "$program"; done
     ;;
 
+  # warm: a new container's first look at each file of a layer takes ten times as long as its next.
+  warm)
+    cd /workspace
+    [ ! -s "$GIT_INDEX_FILE" ] || { git diff-files --raw; git ls-files --others --directory --exclude-standard; } >/dev/null
+    ;;
+
   # refresh: files get new inodes when they become an image layer, and git would read every one of them again.
   refresh)
     cd /workspace

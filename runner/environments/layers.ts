@@ -1,3 +1,4 @@
+import type { ImageInfo } from "dockerode";
 import { packedObjects } from "../../git/objects.js";
 import { sha256 } from "../../proto/hash.js";
 import { viewsOf, type Manifest } from "../../proto/invocation.js";
@@ -9,6 +10,7 @@ import type { Engine } from "../sandbox/engine.js";
 import { answered } from "../sandbox/patience.js";
 import { tie, type Sandbox } from "../sandbox/sandbox.js";
 import { checkOut, refreshIndex } from "../workspace.js";
+import { findImage } from "./engine-images.js";
 
 const LABELS = {
   owner: "countersign.layer.runner",
@@ -28,6 +30,7 @@ interface Layer {
 /** Keeps a recent commit of each repository as an image layer, so that a sandbox unpacks only what differs from it. */
 export class Layers {
   private readonly building = new Map<string, Promise<unknown>>();
+  private listed?: Promise<ImageInfo[]>;
 
   constructor(private readonly engine: Engine) {}
 
@@ -64,14 +67,29 @@ export class Layers {
 
   /** Only an ancestor will do: a layer's objects stay readable, and another branch's are none of this task's business. */
   private async nearest(family: string, lineage: string[]): Promise<Layer | undefined> {
-    const images = await answered(
-      this.engine.docker.listImages({ filters: { label: [`${LABELS.family}=${family}`] } }),
-    );
-    for (const tree of lineage) {
-      const image = images.find(({ Labels }) => Labels[LABELS.tree] === tree);
-      if (image) return { image: image.Id, tree };
-    }
-    return undefined;
+    const pick = (images: ImageInfo[]): Layer | undefined => {
+      const own = images.filter(({ Labels }) => Labels[LABELS.family] === family);
+      for (const tree of lineage) {
+        const image = own.find(({ Labels }) => Labels[LABELS.tree] === tree);
+        if (image) return { image: image.Id, tree };
+      }
+      return undefined;
+    };
+    const known = pick(await this.list());
+    if (!known || (await findImage(this.engine.docker, known.image))) return known;
+    this.listed = undefined;
+    return pick(await this.list());
+  }
+
+  /** An engine looks at every image that it has to answer this. Only this runner adds to the answer. */
+  private list(): Promise<ImageInfo[]> {
+    const { docker, instance } = this.engine;
+    return (this.listed ??= answered(docker.listImages({ filters: { label: [`${LABELS.owner}=${instance}`] } })).catch(
+      (error: unknown) => {
+        this.listed = undefined;
+        throw error;
+      },
+    ));
   }
 
   /** No agent or gate ever runs in the containers that become a layer. */
@@ -85,7 +103,7 @@ export class Layers {
     const view = viewsOf(manifest).base ?? tree;
     lease.log.add("note", "Caching the repository's files for later sandboxes.");
     const step = async (image: string, work: (sandbox: DockerSandbox) => Promise<string>): Promise<string> => {
-      const sandbox = await this.engine.start(image, manifest.limits, {});
+      const sandbox = await this.engine.start({ image, limits: manifest.limits, role: "sandbox" });
       tie(sandbox, lease.signal);
       return work(sandbox).finally(() => void sandbox.destroy());
     };
@@ -112,10 +130,11 @@ export class Layers {
 
   /** The engine refuses to remove a layer that is in use, and a later eviction gets it. */
   private async evict(most = KEPT.inAll): Promise<void> {
-    const { docker, instance } = this.engine;
-    const images = await docker.listImages({ filters: { label: [`${LABELS.owner}=${instance}`] } });
+    const { docker } = this.engine;
+    this.listed = undefined;
+    const images = await this.list();
     const kept: (string | undefined)[] = [];
-    for (const { Id, Labels } of images.sort((a, b) => b.Created - a.Created)) {
+    for (const { Id, Labels } of images.toSorted((a, b) => b.Created - a.Created)) {
       const family = Labels[LABELS.family];
       if (kept.length < most && kept.filter((other) => other === family).length < KEPT.perRepository) {
         kept.push(family);

@@ -16,9 +16,15 @@ import { freeDiskMb } from "../free-disk.js";
 import { checkEngine } from "../health.js";
 import type { Use } from "../host.js";
 import { environmentTarget } from "./container-spec.js";
-import { Engine, engineArchitecture } from "./engine.js";
+import { Engine, engineArchitecture, reachEngine } from "./engine.js";
 import { answered } from "./patience.js";
-import { TASK_LABEL, type Sandbox, type Volume } from "./sandbox.js";
+import type { Sandbox, Volume } from "./sandbox.js";
+
+/** An engine starts several programs to say these. */
+interface Facts extends Omit<Capacity, "freeDiskMb"> {
+  /** A folder on its disk, if that can be seen from here. */
+  disk?: string;
+}
 
 /** Sandboxes are containers, and environments and snapshots are image layers. */
 export class DockerBackend implements Backend {
@@ -27,13 +33,14 @@ export class DockerBackend implements Backend {
   private readonly image: WorkerImage;
   private readonly agents: AgentVolumes;
   private readonly layers: Layers;
+  private facts?: Facts;
 
   constructor(
     private readonly settings: ServerConfig["runner"],
     private readonly folder: string,
     instance: string,
   ) {
-    this.engine = new Engine(instance);
+    this.engine = new Engine(instance, settings.standby_seconds);
     const { docker } = this.engine;
     this.cache = new ImageCache(new EngineStore(docker), instance, join(folder, "environments"), settings.cache_mb);
     this.image = new WorkerImage(docker, settings.base_image);
@@ -42,21 +49,17 @@ export class DockerBackend implements Backend {
   }
 
   async reach(): Promise<void> {
-    await engineArchitecture(this.engine.docker);
+    await reachEngine(this.engine.docker.ping()).catch((error: unknown) => {
+      // It may come back as another engine.
+      this.facts = undefined;
+      throw error;
+    });
   }
 
   async capacity(): Promise<Capacity> {
-    const { docker } = this.engine;
-    const architecture = await engineArchitecture(docker);
-    const { MemTotal, DockerRootDir } = (await answered(docker.info())) as { MemTotal: number; DockerRootDir: string };
-    const local = (process.env.DOCKER_HOST || "unix:").startsWith("unix:");
-    // A runner that is itself a container cannot see the engine's folder, but its own files are on that disk.
-    const path = existsSync("/.dockerenv") && !existsSync(DockerRootDir) ? this.folder : DockerRootDir;
-    return {
-      platform: `linux/${architecture}`,
-      memoryMb: Math.floor(MemTotal / 2 ** 20),
-      freeDiskMb: local ? await freeDiskMb(path) : undefined,
-    };
+    await this.reach();
+    const { disk, ...fixed } = (this.facts ??= await this.learnFacts());
+    return { ...fixed, freeDiskMb: disk === undefined ? undefined : await freeDiskMb(disk) };
   }
 
   check(): Promise<Check[]> {
@@ -68,6 +71,7 @@ export class DockerBackend implements Backend {
   }
 
   async clearCaches(): Promise<void> {
+    await this.engine.standby.clear();
     await this.layers.clear();
     await this.cache.clear();
   }
@@ -109,8 +113,8 @@ export class DockerBackend implements Backend {
     return { version, volume };
   }
 
-  start({ image, limits, role, task, agent }: SandboxRequest): Promise<Sandbox> {
-    return this.engine.start(image, limits, task === undefined ? {} : { [TASK_LABEL]: task }, role, agent);
+  start(request: SandboxRequest): Promise<Sandbox> {
+    return this.engine.start(request);
   }
 
   open(
@@ -120,5 +124,19 @@ export class DockerBackend implements Backend {
     start: (image: string) => Promise<Sandbox>,
   ): Promise<Opened> {
     return this.layers.open(image, manifest, lease, contents, start);
+  }
+
+  private async learnFacts(): Promise<Facts> {
+    const { docker } = this.engine;
+    const architecture = await engineArchitecture(docker);
+    const { MemTotal, DockerRootDir } = (await answered(docker.info())) as { MemTotal: number; DockerRootDir: string };
+    const local = (process.env.DOCKER_HOST || "unix:").startsWith("unix:");
+    // A runner that is itself a container cannot see the engine's folder, but its own files are on that disk.
+    const disk = existsSync("/.dockerenv") && !existsSync(DockerRootDir) ? this.folder : DockerRootDir;
+    return {
+      platform: `linux/${architecture}`,
+      memoryMb: Math.floor(MemTotal / 2 ** 20),
+      disk: local ? disk : undefined,
+    };
   }
 }

@@ -6,12 +6,13 @@ import type Docker from "dockerode";
 import type { SandboxLimits } from "../../proto/sandbox-limits.js";
 import { untilAborted } from "../../proto/signals.js";
 import { messageOf } from "../../proto/status.js";
-import { environmentTarget, userOf, type Target } from "./container-spec.js";
+import { environmentTarget, type Target } from "./container-spec.js";
 import { DiskLimit } from "./disk-limit.js";
+import { Execs } from "./docker-exec.js";
 import { demultiplex } from "./frames.js";
 import { answered, PATIENCE } from "./patience.js";
 import { Pipe } from "./pipe.js";
-import { Stop, type Exec, type PipeHandler, type PipePath, type Role, type Sandbox } from "./sandbox.js";
+import { Stop, type Exec, type PipeHandler, type PipePath, type Purpose, type Role, type Sandbox } from "./sandbox.js";
 
 const DISK_POLL_MS = 2000;
 const KILLED = 137;
@@ -20,6 +21,7 @@ export class DockerSandbox implements Sandbox {
   private readonly ending = new AbortController();
   readonly ended = this.ending.signal;
   private readonly disk: DiskLimit;
+  private readonly execs: Execs;
   private pipe?: Pipe;
   private removal?: Promise<void>;
 
@@ -32,14 +34,16 @@ export class DockerSandbox implements Sandbox {
     private readonly onRemoved: () => void,
   ) {
     this.disk = new DiskLimit(limits.disk_mb);
+    this.execs = new Execs(container);
   }
 
-  async start(role: Role): Promise<void> {
+  async start(role: Role, purpose?: Purpose): Promise<void> {
     const socket = await answered(this.attach());
     this.pipe = new Pipe(socket, demultiplex(socket), role, (cause) => {
       this.ending.abort(new Stop("sandbox_lost", cause));
     });
     await answered(this.container.start(), PATIENCE.start);
+    if (purpose) this.execs.startAhead(purpose);
     void this.watchDisk();
   }
 
@@ -51,17 +55,13 @@ export class DockerSandbox implements Sandbox {
     if (this.pipe) await untilAborted(this.pipe.ready, this.ended);
   }
 
-  async exec({ argv, as, env = {}, stdin, onOutput, signal }: Exec): Promise<number> {
+  async exec(command: Exec): Promise<number> {
+    const { stdin, onOutput, signal } = command;
     const signals = [this.ended, this.disk.signal, ...(signal ? [signal] : [])];
     let socket: Duplex | undefined;
     const run = async (): Promise<number> => {
-      const variables = Object.entries({ HOME: `/home/${as}`, USER: as, ...env }).map(
-        ([name, value]) => `${name}=${value}`,
-      );
-      const attach = { AttachStdin: stdin !== undefined, AttachStdout: true, AttachStderr: true };
-      const exec = await this.container.exec({ Cmd: argv, User: userOf(as), Env: variables, ...attach });
-      socket = await exec.start({ hijack: true, stdin: true });
-      socket.on("error", () => undefined);
+      const started = await this.execs.start(command);
+      socket = started.socket;
       if (signals.some(({ aborted }) => aborted)) socket.destroy();
       // A program need not read its input. If the input itself breaks off, the program sees it end early.
       else if (stdin) {
@@ -71,7 +71,7 @@ export class DockerSandbox implements Sandbox {
       }
       for await (const [stream, chunk] of demultiplex(socket)) await onOutput(stream, chunk);
       for (let wait = 1; ; wait = Math.min(wait * 2, 200)) {
-        const { Running, ExitCode } = await exec.inspect();
+        const { Running, ExitCode } = await started.exec.inspect();
         if (!Running && ExitCode !== null) return ExitCode;
         await sleep(wait, undefined, { signal });
       }
@@ -109,6 +109,11 @@ export class DockerSandbox implements Sandbox {
     } finally {
       events.on("error", () => undefined).destroy();
     }
+  }
+
+  /** Never rejects: only people read the name. */
+  async rename(name: string): Promise<void> {
+    await this.container.rename({ name }).catch(() => undefined);
   }
 
   async countProcesses(): Promise<number> {
@@ -155,6 +160,7 @@ export class DockerSandbox implements Sandbox {
     this.ending.abort(new Stop("sandbox_lost", "it was removed"));
     // Removal hangs while an attached stream is unread.
     this.pipe?.close();
+    this.execs.close();
     // This races AutoRemove, and may lose. If both fail, the reaper finds the container by its label.
     const removed = this.container
       .remove({ force: true, v: true })

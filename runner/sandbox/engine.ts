@@ -1,14 +1,16 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
-import type { SandboxLimits } from "../../proto/sandbox-limits.js";
 import { codeOf, Failure, messageOf } from "../../proto/status.js";
+import type { SandboxRequest } from "../backend.js";
 import { containerSpec } from "./container-spec.js";
 import { DockerSandbox } from "./docker-sandbox.js";
 import { answered, PATIENCE, Unanswered } from "./patience.js";
-import { RUNNER_LABEL, Stop, type Role, type Volume } from "./sandbox.js";
+import { RUNNER_LABEL, Stop } from "./sandbox.js";
+import { Standby } from "./standby.js";
 
 const SHUTDOWN_MS = 15_000;
+const KEY_LENGTH = 16;
 
 export function isNotFound(error: unknown): boolean {
   return (error as { statusCode?: number }).statusCode === 404;
@@ -16,8 +18,13 @@ export function isNotFound(error: unknown): boolean {
 
 /** Checks that an engine answers, and returns its processor's architecture. */
 export async function engineArchitecture(docker: Docker): Promise<string> {
+  return (await reachEngine(docker.version())).Arch;
+}
+
+/** Says what to do if no engine takes the call. */
+export async function reachEngine<T>(call: Promise<T>): Promise<T> {
   try {
-    return (await answered(docker.version())).Arch;
+    return await answered(call);
   } catch (error) {
     if (error instanceof Failure) throw error;
     const where = process.env.DOCKER_HOST ? `DOCKER_HOST=${process.env.DOCKER_HOST}` : "the default socket";
@@ -35,31 +42,41 @@ export async function engineArchitecture(docker: Docker): Promise<string> {
 /** One runner's containers on one Docker engine. */
 export class Engine {
   readonly docker = new Docker();
-  /** By name, from before the container is created, so that the reaper never takes one that is starting. */
+  readonly standby: Standby<DockerSandbox>;
+  /** By the key that ends its name, from before it is created, so that the reaper never takes one that is starting. */
   private readonly live = new Map<string, DockerSandbox | undefined>();
+  private readonly standing = new WeakMap<DockerSandbox, string>();
 
-  constructor(readonly instance: string) {}
+  constructor(
+    readonly instance: string,
+    standbySeconds: number,
+  ) {
+    this.standby = new Standby(this.create.bind(this), standbySeconds);
+  }
 
-  async start(
-    image: string,
-    limits: SandboxLimits,
-    labels: Record<string, string>,
-    role: Role = "sandbox",
-    volume?: Volume,
-  ): Promise<DockerSandbox> {
-    const name = `countersign-${randomBytes(8).toString("hex")}`;
-    this.live.set(name, undefined);
+  async start(request: SandboxRequest): Promise<DockerSandbox> {
+    const sandbox = await this.standby.take(request);
+    const key = this.standing.get(sandbox);
+    if (key) void sandbox.rename(nameOf(request, key));
+    return sandbox;
+  }
+
+  private async create(request: SandboxRequest): Promise<DockerSandbox> {
+    const { image, limits, role, purpose, task, agent } = request;
+    const key = randomBytes(KEY_LENGTH / 2).toString("hex");
+    this.live.set(key, undefined);
     let sandbox: DockerSandbox | undefined;
     try {
-      const spec = containerSpec(name, image, limits, { ...labels, [RUNNER_LABEL]: this.instance }, role, volume);
+      const spec = containerSpec(nameOf(request, key), image, limits, { [RUNNER_LABEL]: this.instance }, role, agent);
       const container = await answered(this.docker.createContainer(spec), PATIENCE.start);
-      sandbox = new DockerSandbox(this.docker, this.instance, container, image, limits, () => this.live.delete(name));
-      this.live.set(name, sandbox);
-      await sandbox.start(role);
+      sandbox = new DockerSandbox(this.docker, this.instance, container, image, limits, () => this.live.delete(key));
+      this.live.set(key, sandbox);
+      if (purpose && task === undefined) this.standing.set(sandbox, key);
+      await sandbox.start(role, purpose);
       return sandbox;
     } catch (error) {
       if (sandbox) void sandbox.destroy();
-      else this.live.delete(name);
+      else this.live.delete(key);
       if (error instanceof Unanswered) throw error;
       // The image was removed just now, and the next try will build it again.
       if (isNotFound(error)) throw new Stop("sandbox_lost", messageOf(error));
@@ -79,17 +96,24 @@ export class Engine {
       filters: { label: [`${RUNNER_LABEL}=${this.instance}`] },
     });
     // After a crash, an engine can list a container with no names at all.
-    const inUse = (names: string[] | null): boolean => names?.some((name) => this.live.has(name.slice(1))) ?? false;
+    const inUse = (names: string[] | null): boolean =>
+      names?.some((name) => this.live.has(name.slice(-KEY_LENGTH))) ?? false;
     const orphans = containers.filter(({ Names }) => !inUse(Names));
     await Promise.allSettled(orphans.map(({ Id }) => this.docker.getContainer(Id).remove({ force: true, v: true })));
   }
 
   /** Whatever is still there after the wait ends with its pipe, or is reaped at the next start. */
   async destroyAll(): Promise<void> {
+    void this.standby.clear();
     for (const deadline = Date.now() + SHUTDOWN_MS; this.live.size > 0 && Date.now() < deadline;) {
       // One that is still being created cannot be destroyed yet, so this repeats.
       for (const sandbox of this.live.values()) void sandbox?.destroy();
       await sleep(20);
     }
   }
+}
+
+/** A container's labels are fixed when it is made, so it is the name that shows its task. */
+function nameOf({ purpose, task = "standby" }: SandboxRequest, key: string): string {
+  return ["countersign", ...(purpose ? [task, purpose] : []), key].join("-");
 }

@@ -11,17 +11,21 @@ export const PROXY_PORT = 19_284;
 /** Only set-up has a proxy. */
 export type Role = "sandbox" | "setup";
 
+/** What a task's sandbox will run. */
+export type Purpose = "worker" | "verifier";
+
 /** The shim's arguments. */
 export function portsOf(role: Role): string[] {
   return (role === "setup" ? [MODEL_PORT, PROXY_PORT] : [MODEL_PORT]).map(String);
 }
+
+export const WORKSPACE_SCRIPT = ["/bin/sh", "/opt/countersign/workspace.sh"];
 
 /** These match worker-image/install.sh. */
 export const UIDS = { shim: 61_000, worker: 61_001, observer: 61_002 };
 
 /** Its value is the runner's instance id, so that a runner knows its own sandboxes. */
 export const RUNNER_LABEL = "countersign.runner";
-export const TASK_LABEL = "countersign.task";
 
 /** One of the engine's volumes, which a sandbox can read at `path` and cannot change. */
 export interface Volume {

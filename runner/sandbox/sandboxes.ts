@@ -1,7 +1,7 @@
 import type { Manifest } from "../../proto/invocation.js";
 import { onAbort } from "../../proto/signals.js";
 import type { Backend } from "../backend.js";
-import type { Sandbox, Volume } from "./sandbox.js";
+import type { Purpose, Sandbox, Volume } from "./sandbox.js";
 
 /** Long enough for the verifier to be queued and claimed. */
 const SPARE_MS = 1000;
@@ -13,19 +13,18 @@ export class Sandboxes {
   constructor(private readonly backend: Backend) {}
 
   async take(image: string, manifest: Manifest, agent?: Volume): Promise<Sandbox> {
-    // A spare has no agent.
-    if (agent) return this.start(image, manifest, agent);
+    if (manifest.kind === "worker") return this.start(image, manifest, "worker", agent);
     const spare = await this.remove(keyOf(image, manifest));
     if (spare && !spare.ended.aborted) return spare;
     void spare?.destroy();
-    return this.start(image, manifest);
+    return this.start(image, manifest, "verifier");
   }
 
   /** The spare is destroyed if nothing has taken it shortly after `worker` aborts. */
   startSpare(image: string, manifest: Manifest, worker: AbortSignal): void {
     const key = keyOf(image, manifest);
     if (this.spares.has(key)) return;
-    const spare = this.start(image, manifest).catch(() => undefined);
+    const spare = this.start(image, manifest, "verifier").catch(() => undefined);
     this.spares.set(key, spare);
     const expire = async (): Promise<void> => {
       if (this.spares.get(key) === spare) await (await this.remove(key))?.destroy();
@@ -33,8 +32,8 @@ export class Sandboxes {
     onAbort([worker], () => setTimeout(() => void expire(), SPARE_MS).unref());
   }
 
-  private start(image: string, { task, limits }: Manifest, agent?: Volume): Promise<Sandbox> {
-    return this.backend.start({ image, limits, role: "sandbox", task, agent });
+  private start(image: string, { task, limits }: Manifest, purpose: Purpose, agent?: Volume): Promise<Sandbox> {
+    return this.backend.start({ image, limits, role: "sandbox", purpose, task, agent });
   }
 
   private remove(key: string): Promise<Sandbox | undefined> | undefined {

@@ -1,9 +1,10 @@
+import { text } from "node:stream/consumers";
 import Docker from "dockerode";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
 import { startProvider } from "../../scripts/lib/scripted-provider.mjs";
 import { ON_DOCKER, startEither } from "../support/conformance.js";
-import { HOLD, script, SCRIPT_ROUTE } from "../support/deployments.js";
+import { HOLD, script, SCRIPT_ROUTE, standsBy } from "../support/deployments.js";
 import { filesOf, read } from "../support/files.js";
 
 const KEY = "dummy-key-that-must-stay-outside";
@@ -139,6 +140,29 @@ describe("a sandbox", () => {
     const look =
       "find /workspace /tmp /home /dev/shm /var/countersign -name left -o -name dep 2>/dev/null; pgrep -x sleep; cat b.txt";
     expect((await cs.run(cs.repository(FILES), leave, "--gate", look)).gates[0].output).toBe("b\n");
+  });
+
+  test.runIf(ON_DOCKER)("that stood by is used once, and goes with its task", async () => {
+    await probe("true");
+    const standing = async () =>
+      (await cs.runner.containers()).filter((each) => standsBy(each) && each.State === "running").map(({ Id }) => Id);
+    await expect.poll(standing).toHaveLength(2);
+    const ids = await standing();
+    for (const id of ids) {
+      const marking = await docker.getContainer(id).exec({ Cmd: ["touch", "/tmp/stood-by"], AttachStdout: true });
+      await text(await marking.start({}));
+    }
+    await expectInBoth("ls /tmp | grep stood; touch /tmp/used", "stood-by");
+    await expectInBoth("ls /tmp | grep -c -e stood -e used", "0");
+    await expect.poll(async () => (await cs.runner.containers()).filter(({ Id }) => ids.includes(Id))).toEqual([]);
+  });
+
+  test("whose worker kills the shell that waits to capture it still gives its delta", async () => {
+    const task = await cs.run(
+      cs.repository(FILES),
+      "echo b >b.txt; for p in /proc/[0-9]*; do ! grep -qs countersign_lin[e] $p/cmdline || kill -9 ${p#/proc/}; done",
+    );
+    expect(task, task.message).toMatchObject({ waiting_for: "approval", files: [{ path: "b.txt" }] });
   });
 
   test("holds no history, and no untracked file that looks like a secret", async () => {

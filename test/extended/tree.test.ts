@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { LEAD_PATH, LEAD_TOOL } from "../../proto/tree.js";
 import { approve, startProvider } from "../../scripts/lib/scripted-provider.mjs";
-import { Embedded, HOLD, script, SCRIPT_ROUTE } from "../support/deployments.js";
+import { Embedded, HOLD, script, SCRIPT_ROUTE, standsBy } from "../support/deployments.js";
 import { read } from "../support/files.js";
 
 /** A briefing quotes its workers' scripts, so a lead's has a mark of its own. */
@@ -235,7 +235,9 @@ describe("a batch", () => {
     ];
     const { id } = JSON.parse((await batch(repo, { gates: "true", tasks }, "--detach", "--json")).stdout);
     await expect.poll(async () => (await get("/server")).active_tasks).toBe(5);
-    await expect.poll(async () => (await cs.runner.containers()).length).toBeGreaterThan(1);
+    await expect
+      .poll(async () => (await cs.runner.containers()).filter((each) => !standsBy(each)).length)
+      .toBeGreaterThan(1);
     const cancelled = await cs.json(["cancel", id]);
     expect(outcomes(cancelled)).toEqual({ raced: "failed", later: "blocked" });
     expect(await get("/server")).toMatchObject({ active_tasks: 0 });

@@ -40,6 +40,8 @@ function logText(events) {
   return all;
 }
 
+export const standsBy = ({ Names }) => Names[0].includes("-standby-");
+
 const withDefaults = (config) => ({
   default_worker: "script",
   ...config,
@@ -99,7 +101,7 @@ abstract class Deployment {
 
   /** One may come or go meanwhile, so failures are ignored. */
   async inEverySandbox(Cmd) {
-    for (const { Id } of await this.runner.containers()) {
+    for (const { Id } of (await this.runner.containers()).filter((each) => !standsBy(each))) {
       const exec = new Docker().getContainer(Id).exec({ Cmd });
       await exec
         .then((created) => created.start({ Detach: true }))
@@ -113,13 +115,9 @@ abstract class Deployment {
   /** The engine's record of the sandbox in which the task's worker has printed `started`. */
   async workerSandbox(id) {
     await this.logged(id, "started");
-    const inspect = ({ Id }) =>
-      new Docker()
-        .getContainer(Id)
-        .inspect()
-        .catch(() => undefined);
-    const containers = await Promise.all((await this.runner.containers()).map(inspect));
-    return containers.find((each) => each?.Config.Labels["countersign.task"] === id && each.ExecIDs?.length);
+    const find = async () => (await this.runner.containers()).find(({ Names }) => Names[0].includes(`${id}-worker`));
+    await expect.poll(find).toBeDefined();
+    return new Docker().getContainer((await find()).Id).inspect();
   }
 
   async killWorkerSandbox(id) {
@@ -127,7 +125,7 @@ abstract class Deployment {
   }
 
   async noContainerLeft() {
-    await expect.poll(() => this.runner.containers()).toEqual([]);
+    await expect.poll(async () => (await this.runner.containers()).filter((each) => !standsBy(each))).toEqual([]);
   }
 
   ownerToken() {

@@ -1,7 +1,7 @@
 import type { V1Container, V1Pod, V1VolumeMount } from "@kubernetes/client-node";
 import type { KubernetesConfig } from "../../../proto/kubernetes-config.js";
 import type { SandboxLimits } from "../../../proto/sandbox-limits.js";
-import { RUNNER_LABEL, TASK_LABEL, UIDS } from "../sandbox.js";
+import { RUNNER_LABEL, UIDS } from "../sandbox.js";
 
 export type Container = keyof typeof UIDS;
 
@@ -75,7 +75,7 @@ export function podSpec(config: KubernetesConfig, { name, image, limits, instanc
         ...config.labels,
         [SANDBOX_LABEL.key]: SANDBOX_LABEL.value,
         [RUNNER_LABEL]: instance,
-        ...(task === undefined ? {} : { [TASK_LABEL]: task }),
+        ...(task === undefined ? {} : { "countersign.task": task }),
       },
     },
     spec: {

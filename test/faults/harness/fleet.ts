@@ -210,7 +210,7 @@ export class Fleet {
       COUNTERSIGN_TOKEN: token,
       ...(this.engine && { DOCKER_HOST: this.engine.host }),
     };
-    const config = { runner: { slots } };
+    const config = { runner: { slots, standby_seconds: 5 } };
     this.runners.push(this.member(name, place("runners", name), { links, env, config }, ["runner"]));
   }
 
