@@ -137,7 +137,7 @@ async function claims(cleanUps) {
 async function runner(cleanUps) {
   const tasks = 24;
   const team = await deploy(cleanUps);
-  const installation = new Installation({ env: team.runnerEnv });
+  const installation = new Installation({ env: team.runnerEnv, config: { runner: { standby_seconds: 0 } } });
   const child = installation.spawn(["runner", "--slots", String(SLOTS)]);
   cleanUps.push(() => end(child).then(() => installation.remove()));
   await printed(child, /Ready/);
