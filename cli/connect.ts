@@ -18,6 +18,9 @@ import {
 import { chosenContext, chosenName, endpointOf } from "./login/contexts.js";
 import { tell, type Options } from "./output.js";
 
+/** A function is asked only if something has changed. */
+type Current = boolean | (() => Promise<boolean>);
+
 /** From the variables alone. */
 export function remoteEndpoint(): Endpoint | undefined {
   const url = variable("COUNTERSIGN_URL");
@@ -49,7 +52,7 @@ export function remotePlace(options: Options): string | undefined {
  * The server of a context or at COUNTERSIGN_URL, or else this home's own, which is started if need be.
  * A command that starts work asks for it to be `current`, so that a key or route that was just added takes effect.
  */
-export async function connect(options: Options, { current = false } = {}): Promise<Client> {
+export async function connect(options: Options, { current = false }: { current?: Current } = {}): Promise<Client> {
   const fingerprint = declaredFingerprint(options);
   const client = await reach(options, current);
   return fingerprint === undefined ? client : client.with({ [FINGERPRINT_HEADER]: fingerprint });
@@ -68,14 +71,17 @@ export function localToken(): string | undefined {
   return variable("COUNTERSIGN_URL") === undefined ? tokenVariable() : undefined;
 }
 
-async function reach(options: Options, current: boolean): Promise<Client> {
+async function reach(options: Options, current: Current): Promise<Client> {
   const { config } = options;
   const context = chosenContext(options);
   const remote = chosenName(options) === undefined ? remoteEndpoint() : context && endpointOf(context);
   if (remote && config !== undefined) tell(`--config has no effect on the server at ${String(remotePlace(options))}.`);
   if (remote) return new Client(remote);
   let server = await findServer();
-  if (!server || (current && whatChanged(server, config))) server = await replaceServer(config, current);
+  if (!server) server = await replaceServer(config, current === true);
+  else if (current && whatChanged(server, config) && (current === true || (await current()))) {
+    server = await replaceServer(config, true);
+  }
   const token = localToken();
   return token === undefined ? ownerClient(server) : new Client({ url: server.url, token });
 }

@@ -15,8 +15,8 @@ export async function fetchPatch(client: Client, id: string, delta: string | nul
 }
 
 /** After a review that failed, the server must take up whatever was changed to put that right. */
-export function connectToApprove(options: Options, { status }: TaskView): Promise<Client> {
-  return connect(options, { current: status !== "ok" });
+export function connectToApprove(options: Options, task: () => Promise<TaskView> | TaskView): Promise<Client> {
+  return connect(options, { current: async () => (await task()).status !== "ok" });
 }
 
 export function approve(client: Client, id: string, binding: string): Promise<TaskView> {
@@ -55,7 +55,7 @@ export async function seeThrough(
       : await choose("[a]pprove, [r]evise or decide [l]ater?", ["approve", "revise", "later"]);
     if (verdict === "approve") {
       approved = task.binding;
-      const client = await connectToApprove(options, task);
+      const client = await connectToApprove(options, () => task);
       task = await follow(client, await approve(client, task.id, approved), options);
       if (task.waiting_for !== "apply") {
         if (task.binding !== approved && task.waiting_for) console.log(`\n${renderReviews(task.reviews.slice(-1))}`);

@@ -1,12 +1,21 @@
-import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { randomUUID } from "node:crypto";
+import { existsSync, mkdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import type { FileSummary } from "../proto/delta.js";
 import { sha256 } from "../proto/hash.js";
 import { fromRaw, type RawPath } from "../proto/path.js";
 import { ByteReader, type Bytes } from "../proto/streams.js";
 import { Git } from "./git.js";
 import { mergeTrees, type Merge } from "./merge.js";
-import { ObjectReader, PACK_HEADER_BYTES, packedObjects } from "./objects.js";
+import {
+  formatLoose,
+  formatPack,
+  objectId,
+  ObjectReader,
+  PACK_HEADER_BYTES,
+  packedObjects,
+  type GitObject,
+} from "./objects.js";
 import { Resident } from "./resident.js";
 import { smallPack } from "./small-pack.js";
 
@@ -45,6 +54,24 @@ export class BareRepository {
     }
     const small = packedObjects(header) < LOOSE_OBJECT_LIMIT;
     await this.git.bytes(small ? ["unpack-objects", "-q"] : ["index-pack", "--stdin"], whole());
+  }
+
+  /** Takes objects that were made in memory. A few are written without starting git. */
+  async addObjects(objects: GitObject[]): Promise<void> {
+    if (objects.length >= LOOSE_OBJECT_LIMIT) return this.addPack([await formatPack(objects)]);
+    for (const object of objects) {
+      const file = join(this.folder, "objects", objectId(object).replace(/^../, "$&/"));
+      if (existsSync(file)) continue;
+      const partial = join(this.folder, "objects", `tmp_obj_${randomUUID()}`);
+      try {
+        writeFileSync(partial, await formatLoose(object));
+        mkdirSync(dirname(file), { recursive: true });
+        renameSync(partial, file);
+      } catch (error) {
+        rmSync(partial, { force: true });
+        throw error;
+      }
+    }
   }
 
   /** Throws unless every object of the `trees` is here. The `complete` trees are taken on trust. */

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { promisify } from "node:util";
-import { deflate } from "node:zlib";
+import { deflate, deflateSync } from "node:zlib";
 import type { RawPath } from "../proto/path.js";
 import { readAtMost } from "../proto/streams.js";
 import type { Git } from "./git.js";
@@ -19,11 +19,20 @@ export interface TreeEntry {
   oid: string;
 }
 
-export function objectId({ type, content }: GitObject): string {
-  return createHash("sha1")
-    .update(`${type} ${String(content.length)}\0`)
-    .update(content)
-    .digest("hex");
+const headerOf = ({ type, content }: GitObject): string => `${type} ${String(content.length)}\0`;
+
+export function objectId(object: GitObject): string {
+  return createHash("sha1").update(headerOf(object)).update(object.content).digest("hex");
+}
+
+/** As git stores an object in a file of its own. */
+export function formatLoose(object: GitObject): Promise<Buffer> {
+  return compress(Buffer.concat([Buffer.from(headerOf(object)), object.content]));
+}
+
+/** Handing a small buffer to another thread takes longer than compressing it. */
+async function compress(content: Buffer): Promise<Buffer> {
+  return content.length < 16 * 1024 ? deflateSync(content, { level: 1 }) : promisify(deflate)(content, { level: 1 });
 }
 
 export function parseTree(content: Buffer): Map<RawPath, TreeEntry> {
@@ -68,7 +77,7 @@ export async function formatPack(objects: GitObject[]): Promise<Buffer> {
     const prefix = [(type === "tree" ? 0x20 : 0x30) | (content.length & 0x0f)];
     for (let size = content.length >>> 4; size > 0; size >>>= 7) prefix.push(size & 0x7f);
     parts.push(Buffer.from(prefix.map((byte, index) => (index < prefix.length - 1 ? byte | 0x80 : byte))));
-    parts.push(await promisify(deflate)(content, { level: 1 }));
+    parts.push(await compress(content));
   }
   const checksum = parts.reduce((hash, part) => hash.update(part), createHash("sha1"));
   return Buffer.concat([...parts, checksum.digest()]);
@@ -83,15 +92,23 @@ export function packedObjects(pack: Buffer): number {
 /** Reads many objects through one git process. Calls must not overlap. */
 export class ObjectReader implements Disposable {
   private resident: Resident | undefined;
+  private prefetched = 0;
 
   constructor(git: Git, store?: string) {
     this.resident = Resident.borrow(git, ["cat-file", "--batch"], store);
   }
 
+  /** Has git start on these. They must be the next that are read, in this order. */
+  prefetch(oids: string[]): void {
+    for (const oid of oids) this.resident?.ask(oid);
+    this.prefetched += oids.length;
+  }
+
   async *chunks(oid: string): AsyncGenerator<Buffer> {
     const { resident } = this;
     if (!resident) throw new Error("the object reader is closed");
-    resident.ask(oid);
+    if (this.prefetched > 0) this.prefetched -= 1;
+    else resident.ask(oid);
     const [, , size] = (await resident.output.until(0x0a, 200)).toString().split(" ");
     if (size === undefined) throw new Error(`git object ${oid} is missing`);
     yield* resident.output.chunks(Number(size));

@@ -3,7 +3,8 @@ import { Socket } from "node:net";
 import { ByteReader } from "../proto/streams.js";
 import type { Git } from "./git.js";
 
-const IDLE_MS = 2000;
+/** A server stands still while it starts a process, for longer the more memory it has. */
+const IDLE_MS = 300_000;
 const MOST_IDLE = 8;
 /** Git keeps what it has parsed, so a process that is never replaced would grow. */
 const MOST_LOANS = 500;
@@ -48,10 +49,11 @@ export class Resident implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    if (this.key === undefined || this.unanswered > 0 || idle.size >= MOST_IDLE || ++this.loans >= MOST_LOANS) {
+    if (this.key === undefined || this.unanswered > 0 || ++this.loans >= MOST_LOANS) {
       this.end();
       return;
     }
+    if (idle.size >= MOST_IDLE) idle.keys().next().value?.end();
     idle.set(this, setTimeout(this.end.bind(this), IDLE_MS).unref());
     for (const handle of this.handles()) handle.unref();
   }
@@ -63,6 +65,7 @@ export class Resident implements Disposable {
   }
 
   private end(): void {
+    clearTimeout(idle.get(this));
     idle.delete(this);
     this.child.stdin.end();
     this.child.stdout.destroy();

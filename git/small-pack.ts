@@ -1,8 +1,8 @@
 import { readAtMost } from "../proto/streams.js";
 import { formatPack, GITLINK, parseTree, TREE_MODE, type GitObject, type ObjectReader } from "./objects.js";
 
-const MOST_OBJECTS = 40;
-const MOST_BYTES = 512 * 1024;
+const MOST_OBJECTS = 200;
+const MOST_BYTES = 2 ** 20;
 
 class TooLarge extends Error {}
 
@@ -42,6 +42,7 @@ export async function smallPack(reader: ObjectReader, wanted: string[], held: st
 
   try {
     for (const tree of wanted) await walk(tree, held);
+    reader.prefetch(blobs);
     for (const oid of blobs) objects.push({ type: "blob", content: await read(oid) });
   } catch (error) {
     if (error instanceof TooLarge) return undefined;

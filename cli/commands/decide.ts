@@ -26,7 +26,7 @@ export async function approve(id: string, options: ApproveOptions): Promise<Repo
     requireSameTask(context, await readTask(await connect(options), id, options));
   }
   if (options.binding !== undefined) {
-    const client = await review.connectToApprove(options, await readTask(await connect(options), id, options));
+    const client = await review.connectToApprove(options, async () => readTask(await connect(options), id, options));
     const task = await review.approve(client, id, options.binding.trim());
     return taskReport(options.detach ? task : await follow(client, task, options));
   }

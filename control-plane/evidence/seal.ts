@@ -1,4 +1,4 @@
-import { formatPack, objectId, TREE_MODE, type ObjectReader } from "../../git/objects.js";
+import { objectId, TREE_MODE, type GitObject, type ObjectReader } from "../../git/objects.js";
 import { Tree } from "../../git/tree.js";
 import { fillIn, readFillings } from "../../git/view.js";
 import { FileMode, SYMLINK, type Change, type Finding, type SealedDelta } from "../../proto/delta.js";
@@ -11,7 +11,7 @@ import { keepPointers, lfsFindings } from "./lfs.js";
 export interface Sealing {
   delta: SealedDelta;
   /** The objects that the result tree adds to the snapshot. */
-  pack: Buffer;
+  made: GitObject[];
   /** Changes that are refused are left out of the delta, so that the rest of the work is kept. Flagged ones are in it. */
   refused: Finding[];
 }
@@ -52,7 +52,7 @@ export async function seal(
   const written = tree.write();
   return {
     delta: { version: 1, snapshot_tree: snapshotTree, result_tree: written.oid, changes },
-    pack: await formatPack(written.objects),
+    made: written.objects,
     refused: [...refusals.values(), ...lfs.filter(({ severity }) => severity === "flag")],
   };
 }

@@ -53,8 +53,8 @@ export async function sealAndAudit(
     ? { kept: captured, findings: earlier?.findings.filter(outlivesItsDelta) ?? [] }
     : await withoutByProducts(new Tree(objects, tree), spec.allowed_paths, captured);
   const { kept, findings: trespasses } = withoutHidden(basis, meant);
-  const { delta, pack, refused } = await seal(objects, snapshot, kept);
-  const packHash = await repositories.addDelta(repository, pack, delta.result_tree);
+  const { delta, made, refused } = await seal(objects, snapshot, kept);
+  const packHash = await repositories.addDelta(repository, made, delta.result_tree);
   const lines = await bare.lineCounts(tree, delta.result_tree);
 
   const changed = delta.changes.map(({ path }) => path);

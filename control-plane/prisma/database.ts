@@ -17,6 +17,7 @@ export interface Database {
 export const APPLICATION = "countersign";
 
 const TRANSACTION_MS = 60_000;
+const PREPARED = { most: 300, length: 3000 };
 
 export interface Opening {
   /** It is about to be replaced, so it is not migrated. */
@@ -25,11 +26,18 @@ export interface Opening {
   replica?: boolean;
 }
 
-export async function connectDatabase(config: pg.PoolConfig, { asItIs, replica }: Opening = {}): Promise<Database> {
+/** With `prepare`, a statement is parsed only once. A pooler, or another replica's migration, could undo that. */
+export async function connectDatabase(
+  config: pg.PoolConfig,
+  { asItIs, replica }: Opening = {},
+  { prepare = false } = {},
+): Promise<Database> {
   // Compiling a query takes longer than running any of ours.
   const settings = [
-    "jit = off",
-    ...(replica ? [`idle_in_transaction_session_timeout = ${String(TRANSACTION_MS)}`] : []),
+    "SET jit = off",
+    ...(replica ? [`SET idle_in_transaction_session_timeout = ${String(TRANSACTION_MS)}`] : []),
+    // PGlite's one session outlives a connection, and a plan that was made for a small table would outlive that table.
+    ...(prepare ? ["DEALLOCATE ALL", "SET plan_cache_mode = force_custom_plan"] : []),
   ];
   // The adapter shifts timestamps unless the session is in UTC.
   const pool = new pg.Pool({
@@ -38,7 +46,7 @@ export async function connectDatabase(config: pg.PoolConfig, { asItIs, replica }
     options: "-c TimeZone=UTC",
     // A pooler would refuse these among the options.
     // eslint-disable-next-line @typescript-eslint/no-misused-promises -- the pool awaits it, though its types do not say so
-    onConnect: (client) => client.query(settings.map((setting) => `SET ${setting}`).join(";")),
+    onConnect: (client) => client.query(settings.join(";")),
   });
   // An idle connection that drops is replaced when it is next needed.
   pool.on("error", () => undefined);
@@ -56,7 +64,7 @@ export async function connectDatabase(config: pg.PoolConfig, { asItIs, replica }
       : new Failure("transport_error", `Cannot open the database: ${messageOf(error)}.`);
   }
   const db = new PrismaClient({
-    adapter: new PrismaPg(pool),
+    adapter: new PrismaPg(pool, { statementNameGenerator: prepare ? statementNames() : undefined }),
     transactionOptions: { maxWait: 60_000, timeout: TRANSACTION_MS },
   });
   return {
@@ -65,5 +73,16 @@ export async function connectDatabase(config: pg.PoolConfig, { asItIs, replica }
       await db.$disconnect();
       await pool.end();
     },
+  };
+}
+
+/** A list of values makes a statement for each length, so past the limit they go unnamed. */
+function statementNames(): (query: { sql: string }) => string {
+  const names = new Map<string, string>();
+  return ({ sql }) => {
+    if (!names.has(sql) && names.size < PREPARED.most && sql.length < PREPARED.length) {
+      names.set(sql, `s${String(names.size)}`);
+    }
+    return names.get(sql) ?? "";
   };
 }

@@ -32,6 +32,7 @@ export async function openEmbeddedDatabase(folder: string, opening?: Opening): P
         ...single,
       },
       opening,
+      { prepare: !opening?.asItIs },
     );
     return { db: database.db, close: () => database.close().finally(stop) };
   } catch (error) {

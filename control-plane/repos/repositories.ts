@@ -106,11 +106,12 @@ export class Repositories {
     }
   }
 
-  /** Takes a pack that sealing made, and returns its hash. */
-  async addDelta(repositoryId: string, pack: Buffer, tree: string): Promise<string> {
+  /** Takes the objects that sealing made, and returns the hash of their pack. */
+  async addDelta(repositoryId: string, objects: GitObject[], tree: string): Promise<string> {
+    const pack = await formatPack(objects);
     const digest = sha256(pack);
     const bare = await this.open(repositoryId, []);
-    await Promise.all([bare.addPack([pack]), this.keep(repositoryId, digest, "database", [pack])]);
+    await Promise.all([bare.addObjects(objects), this.keep(repositoryId, digest, "database", [pack])]);
     await this.markComplete(repositoryId, digest, [tree]);
     return digest;
   }
@@ -118,7 +119,7 @@ export class Repositories {
   /** Takes a tree that was made in memory, unless the repository has it already. Returns its id. */
   async addTree(repositoryId: string, { oid, objects }: { oid: string; objects: GitObject[] }): Promise<string> {
     if ((await this.knownTrees(repositoryId, [oid])).length === 0) {
-      await this.addDelta(repositoryId, await formatPack(objects), oid);
+      await this.addDelta(repositoryId, objects, oid);
     }
     return oid;
   }

@@ -17,7 +17,8 @@ export interface Subscription {
 /** A signal can be lost, so the database is read this often regardless. It also keeps proxies from timing out. */
 const POLL_MS = 3000;
 const LOG_PAGE = 20;
-const MS_PER_CHILD = 5;
+/** Between two reads of a task that is still under way. A large batch is slow to read, and each child signals. */
+const PAUSE_MS = { least: 250, perChild: 5 };
 
 /** Server-sent events, until the task ends or waits for its caller. Everything is read from the database. */
 export async function* liveEvents(
@@ -34,8 +35,9 @@ export async function* liveEvents(
   stopping.addEventListener("abort", poke);
   try {
     let cursor = logs_after;
+    const nextChange = (): Promise<void> => new Promise((resolve) => (wake = resolve));
     for (let sent = ""; !stopping.aborted;) {
-      const changed = new Promise<void>((resolve) => (wake = resolve));
+      const changed = nextChange();
       // The task is read first, so that its last logs cannot be missed.
       const task = await viewTask(db, id);
       for (let more = true; more;) {
@@ -50,11 +52,14 @@ export async function* liveEvents(
       yield latest === sent ? ":\n\n" : latest;
       sent = latest;
       if (!follow || !isActive(task)) return;
-      // Every step of every child is a signal, and a large batch is slow to read.
-      await Promise.all([
-        changed,
-        sleep(MS_PER_CHILD * task.children.length, undefined, { signal: stopping }).catch(() => undefined),
-      ]);
+
+      const ms = Math.max(PAUSE_MS.least, PAUSE_MS.perChild * task.children.length);
+      const paused = sleep(ms, "over", { ref: false });
+      await changed;
+      // Only its coming to rest is told at once.
+      for (let next = nextChange(); await isUnderWay(db, id, stopping); next = nextChange()) {
+        if ((await Promise.race([paused, next])) === "over") break;
+      }
     }
     yield frame({ type: "server_stopping" });
   } finally {
@@ -62,6 +67,12 @@ export async function* liveEvents(
     clearInterval(timer);
     stopping.removeEventListener("abort", poke);
   }
+}
+
+async function isUnderWay(db: Db, id: string, stopping: AbortSignal): Promise<boolean> {
+  if (stopping.aborted) return false;
+  const rows = await db.$queryRaw<unknown[]>`SELECT 1 FROM task WHERE id = ${id} AND state IN ('queued', 'running')`;
+  return rows.length > 0;
 }
 
 async function logsAfter(db: Db, taskId: string, after: number): Promise<Extract<LiveEvent, { type: "log" }>[]> {

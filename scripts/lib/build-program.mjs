@@ -55,8 +55,12 @@ async function bundleMain(name, plugins = []) {
     plugins,
   });
   // One character past ASCII, which esbuild leaves in regular expressions, would double the script's size in memory.
-  const code = outputFiles[0].text.replace(/[\u0080-\uffff]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  const opening = '(function (require, bundle) { "use strict"; const bundleUrl = require("node:url").pathToFileURL(bundle).href;';
+  const code = outputFiles[0].text.replace(
+    /[\u0080-\uffff]/g,
+    (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+  const opening =
+    '(function (require, bundle) { "use strict"; const bundleUrl = require("node:url").pathToFileURL(bundle).href;';
   writeFileSync(`dist/cli/${name}.js`, `${opening}\n${code}})`);
   return { code, inputs: Object.keys(metafile.inputs) };
 }
@@ -64,7 +68,10 @@ async function bundleMain(name, plugins = []) {
 /** Returns the files that went into it. */
 export async function buildProgram() {
   mkdirSync("dist/cli", { recursive: true });
-  const [whole, everyday] = await Promise.all([bundleMain("whole"), bundleMain("everyday", [only(await everydayModules()), dropUnusedSchemas])]);
+  const [whole, everyday] = await Promise.all([
+    bundleMain("whole"),
+    bundleMain("everyday", [only(await everydayModules()), dropUnusedSchemas]),
+  ]);
   const digest = createHash("sha256").update(whole.code).update(everyday.code).digest("hex").slice(0, 16);
   const launcher = { entryPoints: ["cli/launch.ts"], outfile: "dist/cli/main.js", define: { BUILD: `"${digest}"` } };
   await build({ ...COMMON, format: "cjs", ...launcher });

@@ -126,8 +126,8 @@ export class Store {
       return { path, mode, content: Buffer.from(content, "latin1") };
     });
     using objects = this.bare.objects();
-    const { delta, pack, refused } = await seal(objects, snapshot, captured);
-    await this.bare.addPack([pack]);
+    const { delta, made, refused } = await seal(objects, snapshot, captured);
+    await this.bare.addObjects(made);
     const findings = refused.map(({ file, kind, severity }) => `${file} ${kind} ${severity}`);
     return { delta, refused, findings, gatesSee: await this.view(delta.result_tree, snapshot.filled) };
   }

@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { BareRepository } from "../../git/bare.js";
 import { Git } from "../../git/git.js";
-import { formatPack, formatTree, objectId, packedObjects } from "../../git/objects.js";
+import { formatTree, objectId, packedObjects } from "../../git/objects.js";
 import { fromRaw } from "../../proto/path.js";
 import { commitAll, git } from "../../scripts/lib/installation.mjs";
 import { scratchFolder } from "../support/files.js";
@@ -16,7 +16,7 @@ const blob = (content) => ({ type: "blob" as const, content: Buffer.from(content
 async function addFiles(bare, contents) {
   const blobs = contents.map(blob);
   const tree = formatTree(new Map(blobs.map((each, n) => [`f${n}`, { mode: "100644", oid: objectId(each) }])));
-  await bare.addPack([await formatPack([tree, ...blobs])]);
+  await bare.addObjects([tree, ...blobs]);
   return objectId(tree);
 }
 
@@ -46,8 +46,8 @@ test("a pack completes the tree that is wanted, and line counts are git's own", 
 
 test.each([
   ["few", ["new"]],
-  ["many", Array.from({ length: 60 }, (_, n) => `new ${n}`)],
-  ["large", [randomBytes(600_000)]],
+  ["many", Array.from({ length: 300 }, (_, n) => `new ${n}`)],
+  ["large", [randomBytes(1_200_000)]],
 ])("a pack of %s new files holds nothing that is held", async (_name, added) => {
   const bare = BareRepository.open(scratchFolder());
   const [before, after] = [await addFiles(bare, ["old"]), await addFiles(bare, ["old", ...added])];

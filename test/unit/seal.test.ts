@@ -30,7 +30,7 @@ async function sealOn(before, changes) {
   await bare.addPack(snapshot.git.pack([snapshot.tree], []));
   using objects = bare.objects();
   const sealed = await seal(objects, snapshot, await parseCapture([captureOf(changes)], 1));
-  await bare.addPack([sealed.pack]);
+  await bare.addObjects(sealed.made);
   await bare.checkComplete([sealed.delta.result_tree], []);
   return { root, bare, ...sealed };
 }
