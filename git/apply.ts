@@ -1,5 +1,6 @@
 import { SYMLINK, type Change, type FileVersion } from "../proto/delta.js";
 import { fromRaw, toRaw, unsafePathReason, type RawPath } from "../proto/path.js";
+import { requireUnix } from "../proto/platform.js";
 import { Failure } from "../proto/status.js";
 import type { DiskForms } from "./disk-forms.js";
 import type { Step } from "./journal.js";
@@ -19,6 +20,8 @@ export async function planApply(
   changes: Change[],
   contentOf: (file: FileVersion) => Buffer,
 ): Promise<ApplyPlan> {
+  // Windows reads more into a name than sealing has checked: backslashes, drives, streams and devices.
+  requireUnix("Writing a change to a checkout", "deliver it as a branch: countersign push ID");
   const { root } = forms;
   for (const { path } of changes) {
     const unsafe = unsafePathReason(toRaw(path));

@@ -1,5 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { withSlashes } from "../proto/platform.js";
 import { Failure } from "../proto/status.js";
 import { Git, GitError } from "./git.js";
 import { Reach } from "./reach.js";
@@ -52,7 +53,7 @@ export async function findCheckout(cwd: string): Promise<Checkout> {
     located.split("\n");
   if (top.startsWith("--")) throw new Failure("needs_context", "Countersign needs git 2.32 or later.");
   // Git takes any folder with HEAD, objects and refs for a repository, and a delta could have written those.
-  if (`${realpathSync.native(cwd)}/`.startsWith(`${gitDirectory}/`)) {
+  if (`${withSlashes(realpathSync.native(cwd))}/`.startsWith(`${gitDirectory}/`)) {
     throw new Failure(
       "needs_context",
       `${gitDirectory} is a git directory, or its files pose as a git repository, so its settings were not used.\nNext: run this from the root of your checkout`,

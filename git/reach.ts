@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync, realpathSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
+import { withSlashes } from "../proto/platform.js";
 
 /** A shell's words, near enough: quoted stretches hold together, and operators divide. */
 const WORD = /(?:"[^"]*"|'[^']*'|\\.|[^\s"'\\;|&<>()`=!])+/g;
@@ -19,13 +20,15 @@ export class Reach {
       .map((name) => join(registry, name, "gitdir"))
       .filter((file) => existsSync(file))
       .map((file) => dirname(resolve(dirname(file), readFileSync(file, "utf8").trim())));
-    this.roots = [root, ...(main ? [main] : []), ...linked].map(real);
+    this.roots = [root, ...(main ? [main] : []), ...linked].map(real).map(withSlashes);
   }
 
   includes(path: string): boolean {
-    return [resolve(path), real(path)].some((each) =>
-      this.roots.some((root) => `${each}/`.startsWith(`${root}/`) && !`${each}/`.includes("/.git/", root.length)),
-    );
+    return [resolve(path), real(path)]
+      .map(withSlashes)
+      .some((each) =>
+        this.roots.some((root) => `${each}/`.startsWith(`${root}/`) && !`${each}/`.includes("/.git/", root.length)),
+      );
   }
 
   /** Each variable that points into reach, such as a PATH with the project's `bin`, less the parts that do. */

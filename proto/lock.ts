@@ -1,13 +1,24 @@
 import { randomBytes, randomInt } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync, unlinkSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { connect, createServer } from "node:net";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isWindows } from "./platform.js";
 import { codeOf } from "./status.js";
 
 // A holder listens on a socket in the lock's folder. The kernel closes it when the holder dies, so the lock needs no
 // process ids or time-outs. Each contender shows its own socket before it looks for others, so two cannot both win.
+// On Windows, Node listens only on named pipes, so there the folder holds an empty file for each.
 
 export interface Lock {
   /** Different each time that the lock is taken. */
@@ -33,7 +44,7 @@ export function acquireLock(folder: string, waitMs: number): Promise<Lock | unde
 export async function lockHolder(folder: string): Promise<string | undefined> {
   if (!existsSync(folder)) return undefined;
   return withShortPath(folder, async (alias) => {
-    for (const name of contenders(folder)) if (await isListening(join(alias, name))) return name;
+    for (const name of contenders(folder)) if (await isListening(addressOf(alias, name))) return name;
     return undefined;
   });
 }
@@ -42,14 +53,15 @@ async function contend(folder: string, alias: string): Promise<Lock | undefined>
   const name = randomBytes(6).toString("hex");
   const server = createServer((socket) => socket.destroy()).unref();
   // Under its final name a socket must already be listening, or a rival would take it for dead.
-  await once(server.listen(join(alias, `${name}.new`)), "listening");
-  renameSync(join(folder, `${name}.new`), join(folder, name));
+  await once(server.listen(addressOf(alias, isWindows() ? name : `${name}.new`)), "listening");
+  if (isWindows()) writeFileSync(join(folder, name), "");
+  else renameSync(join(folder, `${name}.new`), join(folder, name));
   const release = (): void => {
     rmSync(join(folder, name), { force: true });
     server.close();
   };
   for (const rival of contenders(folder).filter((other) => other !== name)) {
-    if (await isListening(join(alias, rival))) {
+    if (await isListening(addressOf(alias, rival))) {
       release();
       return undefined;
     }
@@ -58,13 +70,17 @@ async function contend(folder: string, alias: string): Promise<Lock | undefined>
   return { name, release };
 }
 
+function addressOf(folder: string, name: string): string {
+  return isWindows() ? `\\\\.\\pipe\\countersign-${name}` : join(folder, name);
+}
+
 function contenders(folder: string): string[] {
   return readdirSync(folder).filter((name) => /^[0-9a-f]{12}$/.test(name));
 }
 
-/** A socket's path is limited to about 100 bytes. */
+/** A socket's path is limited to about 100 bytes. Every Unix has /tmp, and TMPDIR may itself be too long. */
 async function withShortPath<T>(folder: string, work: (alias: string) => Promise<T>): Promise<T> {
-  if (Buffer.byteLength(folder) <= MAX_SOCKET_FOLDER_BYTES) return work(folder);
+  if (isWindows() || Buffer.byteLength(folder) <= MAX_SOCKET_FOLDER_BYTES) return work(folder);
   const alias = `/tmp/countersign-${randomBytes(8).toString("hex")}`;
   symlinkSync(resolve(folder), alias);
   try {

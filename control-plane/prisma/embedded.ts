@@ -3,10 +3,12 @@ import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { PGlite } from "@electric-sql/pglite";
 import { PGLiteSocketServer } from "@electric-sql/pglite-socket";
+import { requireUnix } from "../../proto/platform.js";
 import { connectDatabase, type Database, type Opening } from "./database.js";
 
 /** PGlite has no lock of its own: the caller must hold one on `folder`. */
 export async function openEmbeddedDatabase(folder: string, opening?: Opening): Promise<Database> {
+  requireUnix("The embedded server", "use a team's server: countersign login URL");
   // By default V8 optimises PostgreSQL's start-up code too, which takes more CPU than running it.
   setFlagsFromString("--wasm-tiering-budget=200000000");
   if (!existsSync(folder)) await create(folder);
