@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, fstatSync, mkdirSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Script } from "node:vm";
 import { EVERYDAY } from "./everyday.js";
@@ -11,11 +11,12 @@ import { EVERYDAY } from "./everyday.js";
 declare const BUILD: string;
 
 const command = /^-{0,2}[a-z][a-z-]{0,19}$/i.exec(process.argv[2] ?? "")?.[0] ?? "other";
-const bundle = join(__dirname, Object.values(EVERYDAY).flat().includes(command) ? "everyday.js" : "whole.js");
+const isEveryday = Object.values(EVERYDAY).flat().includes(command);
+const bundle = join(__dirname, isEveryday ? "everyday.js" : "whole.js");
 const name = `${BUILD}-${process.version}-${process.arch}-${command}`;
 
-/** A cache is code, so it goes only where code already lives: beside the bundle, or else in the user's home. */
-const home = process.env.HOME ?? process.env.USERPROFILE;
+/** A cache is code. It lies beside the bundle, or else in the user's home, but never there for a server's commands. */
+const home = isEveryday ? (process.env.HOME ?? process.env.USERPROFILE) : undefined;
 const files = [join(__dirname, "compiled", name), ...(home ? [join(home, ".cache/countersign", name)] : [])];
 
 /** What `use` gives for the first of the files with which it does not fail. Having no cache costs only time. */
@@ -30,6 +31,18 @@ function withFirst<T>(use: (file: string) => T): T | undefined {
   return undefined;
 }
 
+function read(file: string): Buffer {
+  const descriptor = openSync(file, "r");
+  try {
+    const { uid, mode } = fstatSync(descriptor);
+    const own = process.getuid?.();
+    if (own !== undefined && (![0, own].includes(uid) || mode & 0o022)) throw new Error("another user could write it");
+    return readFileSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
 function save(file: string): void {
   const temporary = `${file}.${String(process.pid)}`;
   mkdirSync(dirname(file), { recursive: true, mode: 0o755 });
@@ -41,7 +54,13 @@ function save(file: string): void {
   }
 }
 
-const cachedData = withFirst((file) => readFileSync(file));
+// The bundle loads some ES modules with `require`.
+if (!process.features.require_module) {
+  console.error(`Countersign needs Node 20.19, or 22.12 or later. This is ${process.version}.`);
+  process.exit(2);
+}
+
+const cachedData = withFirst(read);
 const script = new Script(readFileSync(bundle, "utf8"), { filename: bundle, cachedData });
 if (!cachedData || script.cachedDataRejected) {
   process.once("exit", (code) => {

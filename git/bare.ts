@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { existsSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { FileSummary } from "../proto/delta.js";
 import { sha256 } from "../proto/hash.js";
 import { fromRaw, type RawPath } from "../proto/path.js";
@@ -8,7 +8,7 @@ import { ByteReader, type Bytes } from "../proto/streams.js";
 import { Git } from "./git.js";
 import { mergeTrees, type Merge } from "./merge.js";
 import {
-  formatLoose,
+  formatPack,
   formatPack,
   objectId,
   ObjectReader,
@@ -45,6 +45,11 @@ export class BareRepository {
     return new BareRepository(new Git(folder, variables, settings), folder);
   }
 
+  /** Ends the processes that wait on a repository, since they keep its packs on disk once it is removed. */
+  static close(folder: string): void {
+    Resident.endIdle(`${folder} `);
+  }
+
   async addPack(pack: Bytes): Promise<void> {
     const reader = new ByteReader(pack);
     const header = await reader.read(PACK_HEADER_BYTES);
@@ -56,22 +61,11 @@ export class BareRepository {
     await this.git.bytes(small ? ["unpack-objects", "-q"] : ["index-pack", "--stdin"], whole());
   }
 
-  /** Takes objects that were made in memory. A few are written without starting git. */
+  /** Takes objects that were made in memory. Git hashes each itself, since only its SHA-1 detects a forged collision. */
   async addObjects(objects: GitObject[]): Promise<void> {
-    if (objects.length >= LOOSE_OBJECT_LIMIT) return this.addPack([await formatPack(objects)]);
-    for (const object of objects) {
-      const file = join(this.folder, "objects", objectId(object).replace(/^../, "$&/"));
-      if (existsSync(file)) continue;
-      const partial = join(this.folder, "objects", `tmp_obj_${randomUUID()}`);
-      try {
-        writeFileSync(partial, await formatLoose(object));
-        mkdirSync(dirname(file), { recursive: true });
-        renameSync(partial, file);
-      } catch (error) {
-        rmSync(partial, { force: true });
-        throw error;
-      }
-    }
+    // A pack takes a new process, but it also takes a tree that git finds odd, and says why anything else failed.
+    const stored = objects.length < LOOSE_OBJECT_LIMIT && (await this.addEach(objects).catch(() => false));
+    if (!stored) await this.addPack([await formatPack(objects)]);
   }
 
   /** Throws unless every object of the `trees` is here. The `complete` trees are taken on trust. */
@@ -153,6 +147,23 @@ export class BareRepository {
 
   listing(tree: string): AsyncGenerator<Buffer> {
     return this.git.stream(["ls-tree", "-r", "-z", tree]);
+  }
+
+  private async addEach(objects: GitObject[]): Promise<boolean> {
+    const name = `objects/tmp_obj_${randomUUID()}`;
+    try {
+      for (const object of objects) {
+        writeFileSync(join(this.folder, name), object.content);
+        const args = ["hash-object", "-w", "-t", object.type, "--no-filters", "--stdin-paths"];
+        using writer = Resident.borrow(this.git, args, this.store());
+        writer.ask(name);
+        if ((await writer.output.until(0x0a, 200)).toString() !== objectId(object)) return false;
+        writer.answered();
+      }
+      return true;
+    } finally {
+      rmSync(join(this.folder, name), { force: true });
+    }
   }
 
   /** A folder that was removed and made again is another store: git may still be in the old one. */

@@ -19,15 +19,11 @@ export interface TreeEntry {
   oid: string;
 }
 
-const headerOf = ({ type, content }: GitObject): string => `${type} ${String(content.length)}\0`;
-
-export function objectId(object: GitObject): string {
-  return createHash("sha1").update(headerOf(object)).update(object.content).digest("hex");
-}
-
-/** As git stores an object in a file of its own. */
-export function formatLoose(object: GitObject): Promise<Buffer> {
-  return compress(Buffer.concat([Buffer.from(headerOf(object)), object.content]));
+export function objectId({ type, content }: GitObject): string {
+  return createHash("sha1")
+    .update(`${type} ${String(content.length)}\0`)
+    .update(content)
+    .digest("hex");
 }
 
 /** Handing a small buffer to another thread takes longer than compressing it. */

@@ -5,7 +5,7 @@ import type { Git } from "./git.js";
 
 /** A server stands still while it starts a process, for longer the more memory it has. */
 const IDLE_MS = 300_000;
-const MOST_IDLE = 8;
+const MOST_IDLE = 16;
 /** Git keeps what it has parsed, so a process that is never replaced would grow. */
 const MOST_LOANS = 500;
 
@@ -36,6 +36,10 @@ export class Resident implements Disposable {
     const found = [...idle.keys()].find((each) => each.key === key && each.isAlive());
     found?.wake();
     return found ?? new Resident(git, args, key);
+  }
+
+  static endIdle(storePrefix: string): void {
+    for (const each of idle.keys()) if (each.key?.startsWith(storePrefix)) each.end();
   }
 
   /** Until `answered`, the process is of no use to anyone else. */

@@ -110,6 +110,8 @@ async function runAgent(sandbox: Sandbox, manifest: WorkerManifest, lease: Lease
   } finally {
     Object.values(timers).forEach(clearTimeout);
     stop.abort();
+    // Whatever the agent left running gets no more calls.
+    sandbox.serve("/model", undefined);
   }
 
   const report = transcript.report(exitCode);

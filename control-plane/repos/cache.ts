@@ -57,6 +57,7 @@ export class RepositoryCache {
 
   /** Moved aside first, so that whoever comes next finds no half of it. */
   async remove(id: string): Promise<void> {
+    BareRepository.close(this.pathOf(id));
     const aside = join(this.folder, `${randomUUID()}.removed`);
     if (existsSync(this.pathOf(id))) renameSync(this.pathOf(id), aside);
     await rm(aside, { recursive: true, force: true });

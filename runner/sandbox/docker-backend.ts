@@ -49,16 +49,11 @@ export class DockerBackend implements Backend {
   }
 
   async reach(): Promise<void> {
-    await reachEngine(this.engine.docker.ping()).catch((error: unknown) => {
-      // It may come back as another engine.
-      this.facts = undefined;
-      throw error;
-    });
+    await this.currentFacts();
   }
 
   async capacity(): Promise<Capacity> {
-    await this.reach();
-    const { disk, ...fixed } = (this.facts ??= await this.learnFacts());
+    const { disk, ...fixed } = await this.currentFacts();
     return { ...fixed, freeDiskMb: disk === undefined ? undefined : await freeDiskMb(disk) };
   }
 
@@ -114,7 +109,7 @@ export class DockerBackend implements Backend {
   }
 
   start(request: SandboxRequest): Promise<Sandbox> {
-    return this.engine.start(request);
+    return this.engine.start(request).catch(this.doubt.bind(this));
   }
 
   open(
@@ -124,6 +119,17 @@ export class DockerBackend implements Backend {
     start: (image: string) => Promise<Sandbox>,
   ): Promise<Opened> {
     return this.layers.open(image, manifest, lease, contents, start);
+  }
+
+  private async currentFacts(): Promise<Facts> {
+    await reachEngine(this.engine.docker.ping()).catch(this.doubt.bind(this));
+    return (this.facts ??= await this.learnFacts());
+  }
+
+  /** An engine can answer a ping though its runtime hangs, and can come back as another. Asking it again shows both. */
+  private doubt(error: unknown): never {
+    this.facts = undefined;
+    throw error;
   }
 
   private async learnFacts(): Promise<Facts> {

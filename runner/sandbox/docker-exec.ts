@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
 import { userOf } from "./container-spec.js";
@@ -28,6 +29,7 @@ const AWAIT = 'IFS= read -r countersign_line && eval "$countersign_line"';
 const WARM = `${WORKSPACE_SCRIPT.join(" ")} warm </dev/null 2>/dev/null`;
 /** A shell reads a byte at a time. */
 const MAX_LINE = 16 * 1024;
+const ANSWER_MS = 2000;
 
 /** Starts one container's processes. */
 export class Execs {
@@ -50,8 +52,8 @@ export class Execs {
     const shell = index < 0 ? undefined : await this.shells.splice(index, 1)[0]?.started;
     const line = lineFor(command);
     if (shell && line !== undefined && !shell.socket.readableEnded && !shell.socket.destroyed) {
-      shell.socket.write(line);
-      return shell;
+      shell.socket.write(command.alone ? `echo >&2; ${line}` : line);
+      if (!command.alone || (await answers(shell.socket))) return shell;
     }
     shell?.socket.destroy();
     return this.startNow(command);
@@ -68,6 +70,14 @@ export class Execs {
     const socket = await exec.start({ hijack: true, stdin: true });
     return { exec, socket: socket.on("error", () => undefined) };
   }
+}
+
+/** A worker can stop the shell that waits to capture it. Nothing is read, so the blank line reaches the caller. */
+function answers(socket: Duplex): Promise<boolean> {
+  return once(socket, "readable", { signal: AbortSignal.timeout(ANSWER_MS) }).then(
+    () => true,
+    () => false,
+  );
 }
 
 /** Undefined for a command that some shell might read otherwise than the engine would. */

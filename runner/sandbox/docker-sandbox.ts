@@ -91,7 +91,7 @@ export class DockerSandbox implements Sandbox {
     }
   }
 
-  serve(path: PipePath, handler: PipeHandler): void {
+  serve(path: PipePath, handler: PipeHandler | undefined): void {
     this.pipe?.handlers.set(path, handler);
   }
 

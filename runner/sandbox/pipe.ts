@@ -9,7 +9,7 @@ const MAX_STREAMS = { sandbox: 16, setup: 512 };
 
 /** The runner's end of a sandbox's only way out: HTTP/2 over the container's standard input and output. */
 export class Pipe {
-  readonly handlers = new Map<string | undefined, PipeHandler>();
+  readonly handlers = new Map<string | undefined, PipeHandler | undefined>();
   /** Resolves once the shim is listening. */
   readonly ready: Promise<void>;
   private session?: ServerHttp2Session;

@@ -74,8 +74,8 @@ export interface Sandbox {
   ready(): Promise<void>;
   /** Returns the exit status that the engine reports. Throws a `Stop` if the sandbox dies or passes a limit. */
   exec(exec: Exec): Promise<number>;
-  /** Until this is called, model calls and connections to the proxy are refused. */
-  serve(path: PipePath, handler: PipeHandler): void;
+  /** With no handler, model calls and connections to the proxy are refused. */
+  serve(path: PipePath, handler: PipeHandler | undefined): void;
   /** Whether the memory limit has killed a process. Call it after a failure, with that failure's exit status. */
   ranOutOfMemory(exitCode: number): Promise<boolean>;
   /** With their threads. Absent where `sandbox.processes` is not the limit. */

@@ -15,7 +15,7 @@ const TARGETS = {
 /** Of the server's peak on the largest repository over that on the smallest. */
 const MEMORY_TARGET = 1.25;
 const WARM_UPS = 2;
-/** It takes most of a minute on the largest repository, so there it joins only every third round. */
+/** It is slow on the largest repository, so there it joins only every third round. */
 const peerJoins = (files, round) => round === -1 || (round >= 0 && (files < 50_000 || round % 3 === 0));
 
 async function measure(files, rounds) {
@@ -39,6 +39,7 @@ async function measure(files, rounds) {
       if (round >= 0) peers.push(ms);
     }
     const { peak } = memoryMb(installation.server().pid);
+    const unready = await withoutStandby(installation, cwd);
     const of = (name) => median(tasks.map((task) => task[name]));
     return {
       "run: start-up, snapshot and submit (ms)": of("start"),
@@ -51,7 +52,9 @@ async function measure(files, rounds) {
       "two bare containers (ms)": of("bare"),
       sandcastle: of("total") / median(peers),
       bare: of("total") / of("bare"),
-      "with no sandbox standing by (ms)": await withoutStandby(installation, cwd),
+      "with no sandbox standing by (ms)": unready,
+      "  of sandcastle's time": unready / median(peers),
+      "  of two bare containers'": unready / of("bare"),
       "the first task on the repository (ms)": cold.total,
       "a CLI's peak memory (MB)": Math.max(...tasks.map(({ cliPeak }) => cliPeak)),
       "the server's peak memory (MB)": peak,
@@ -64,7 +67,7 @@ async function measure(files, rounds) {
 async function withoutStandby(installation, cwd) {
   installation.configure({ ...CONFIG, runner: { standby_seconds: 0 } });
   const totals = [];
-  for (let round = -WARM_UPS; round < 3; round++) {
+  for (let round = -WARM_UPS; round < 5; round++) {
     const { total } = await oneTask(installation, cwd);
     if (round >= 0) totals.push(total);
     await settled(installation, 0);
@@ -80,7 +83,7 @@ export async function measureWarm({ files = Object.keys(TARGETS), rounds }) {
     peaks.push(figures["the server's peak memory (MB)"]);
     for (const [name, value] of Object.entries(figures)) {
       const isRatio = name in TARGETS[100];
-      (table[isRatio ? `ratio to ${name}` : name] ??= {})[`${count} files`] = Number(value.toFixed(isRatio ? 3 : 0));
+      (table[isRatio ? `ratio to ${name}` : name] ??= {})[`${count} files`] = Number(value.toFixed(value < 20 ? 3 : 0));
       const target = TARGETS[count]?.[name];
       if (value > target) misses.push(`At ${count} files, the ratio to ${name} is above its target of ${target}.`);
     }

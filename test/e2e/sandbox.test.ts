@@ -157,13 +157,16 @@ describe("a sandbox", () => {
     await expect.poll(async () => (await cs.runner.containers()).filter(({ Id }) => ids.includes(Id))).toEqual([]);
   });
 
-  test("whose worker kills the shell that waits to capture it still gives its delta", async () => {
-    const task = await cs.run(
-      cs.repository(FILES),
-      "echo b >b.txt; for p in /proc/[0-9]*; do ! grep -qs countersign_lin[e] $p/cmdline || kill -9 ${p#/proc/}; done",
-    );
-    expect(task, task.message).toMatchObject({ waiting_for: "approval", files: [{ path: "b.txt" }] });
-  });
+  test.each(["KILL", "STOP"])(
+    "whose worker sends %s to the shell that waits to capture it gives its delta",
+    async (signal) => {
+      const task = await cs.run(
+        cs.repository(FILES),
+        `echo b >b.txt; for p in $(ls /proc); do ! grep -qs countersign_lin[e] /proc/$p/cmdline || kill -${signal} $p; done`,
+      );
+      expect(task, task.message).toMatchObject({ waiting_for: "approval", files: [{ path: "b.txt" }] });
+    },
+  );
 
   test("holds no history, and no untracked file that looks like a secret", async () => {
     const repo = cs.repository({ ...FILES, "old.txt": "hunter-old" });

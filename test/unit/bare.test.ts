@@ -84,3 +84,14 @@ test("counting lines against a missing tree fails, and spoils no later count", a
   await expect(bare.lineCounts(before, "1".repeat(40))).rejects.toThrow();
   expect(await bare.lineCounts(before, after)).toEqual(new Map([["f0", { added: 2, removed: 1 }]]));
 });
+
+test("a tree that git finds odd is stored all the same", async () => {
+  const bare = BareRepository.open(scratchFolder());
+  const odd = { type: "tree" as const, content: Buffer.from("no entry") };
+  await bare.addObjects([odd, blob("a")]);
+  using objects = bare.objects();
+  expect([await objects.read(objectId(odd)), await objects.read(objectId(blob("a")))].map(String)).toEqual([
+    "no entry",
+    "a",
+  ]);
+});

@@ -98,7 +98,7 @@ export class PodSandbox implements Sandbox {
     }
   }
 
-  serve(path: PipePath, handler: PipeHandler): void {
+  serve(path: PipePath, handler: PipeHandler | undefined): void {
     this.shim?.pipe.handlers.set(path, handler);
   }
 
