@@ -7,15 +7,7 @@ import { fromRaw, type RawPath } from "../proto/path.js";
 import { ByteReader, type Bytes } from "../proto/streams.js";
 import { Git } from "./git.js";
 import { mergeTrees, type Merge } from "./merge.js";
-import {
-  formatPack,
-  formatPack,
-  objectId,
-  ObjectReader,
-  PACK_HEADER_BYTES,
-  packedObjects,
-  type GitObject,
-} from "./objects.js";
+import { formatPack, objectId, ObjectReader, PACK_HEADER_BYTES, packedObjects, type GitObject } from "./objects.js";
 import { Resident } from "./resident.js";
 import { smallPack } from "./small-pack.js";
 
