@@ -71,15 +71,13 @@ test.each(Object.keys(ABSENCES))("a runner that is %s past its lease comes back,
 
 test("an engine that stands still under a claimed task costs it no attempt, though it is soon back", async () => {
   const { fleet, scene } = stage;
-  const job = await scene.inCall("plan");
-  const locker = await fleet.connect();
-  // A runner has found its engine fit, and its claim waits here.
-  await locker.query("BEGIN; LOCK TABLE principal IN EXCLUSIVE MODE");
-  const waiting = `SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%FOR SHARE'`;
-  await scene.unblock();
-  await until(async () => (await fleet.sql(waiting)).length > 0);
+  await until(async () => (await fleet.containers()).length === 0);
+  // Its runner claims it over the bus, and then waits here for its manifest.
+  const mends = fleet.runners.map(({ links }) => links.http.cut());
+  const job = scene.start();
+  await until(async () => job.id && (await scene.show(job)).state === "running");
   await pause([fleet.engine.daemon], async () => {
-    await locker.end();
+    for (const mend of mends) mend();
     await until(async () => (await invocationsOf(job)).length > 1);
   });
   await scene.playOut();
