@@ -136,11 +136,11 @@ export class Declarations {
   private supply(callee: Value, known: Row): Value {
     const { term, scope } = callee.closure ?? {};
     const args = (term ? part(term, 0).parts : []).map(({ text }, index) => {
-      if (this.language === "go") return this.machine.global("t");
+      if (this.language === "go") return this.machine.names.global("t");
       const given = known.get(text) ?? known.get(String(index));
       if (given) return given;
       // Set first, so that fixtures that need each other come to an end.
-      known.set(text, this.machine.global(text));
+      known.set(text, this.machine.names.global(text));
       const fixture = scope && this.machine.evaluate({ kind: "name", text: `self.${text}`, line: 1, parts: [] }, scope);
       const found = fixture?.closure ? fixture : scope?.get(text);
       if (found?.closure) known.set(text, this.supply(found, known));
@@ -153,7 +153,7 @@ export class Declarations {
   private expectation(mark: Term, scope: Scope): void {
     if (!invertsResult(mark)) return;
     const { id } = this.machine.evaluate(mark, scope);
-    this.machine.record({ id, subjects: [], form: "throws", strictness: "strict" }, mark);
+    this.machine.recorder.record({ id, subjects: [], form: "throws", strictness: "strict" }, mark);
   }
 
   private marked(term: Term, outer: Context): Context {
@@ -182,13 +182,16 @@ export class Declarations {
     const args = mark.kind === "call" ? mark.parts.slice(1).filter((arg) => part(arg, 0).text !== '"reason') : [];
     const parts = [this.values.of(name), ...args.map((arg) => this.machine.evaluate(arg, scope))];
     if (/^(cfg|abstract)$/.test(name)) {
-      return this.machine.guard("test_undiscovered", "leaves out of the build", mark, parts);
+      return this.machine.recorder.guard("test_undiscovered", "leaves out of the build", mark, parts);
     }
     if (SKIP_MARK.test(name) || invertsResult(mark)) {
       const unconditional = /^(skip|ignore|Ignore|Disabled|xfail|expectedFailure)$/.test(markName(mark));
-      return { ...this.machine.guard("test_skipped", "skips or expects a failure of", mark, parts), unconditional };
+      return {
+        ...this.machine.recorder.guard("test_skipped", "skips or expects a failure of", mark, parts),
+        unconditional,
+      };
     }
-    return this.machine.guard(
+    return this.machine.recorder.guard(
       "test_weakened",
       /patch/.test(name) ? "mocks something used by" : "wraps or tags",
       mark,
@@ -249,7 +252,7 @@ export class Declarations {
   }
 
   private hidden(at: Term): Guard {
-    return this.machine.guard("test_undiscovered", "hides from the runner", at);
+    return this.machine.recorder.guard("test_undiscovered", "hides from the runner", at);
   }
 }
 

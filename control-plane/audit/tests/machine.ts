@@ -1,24 +1,16 @@
-import { Budget, Unauditable } from "../limits.js";
-import { folderOf, resolve, type Language } from "../paths.js";
+import { Unauditable } from "../limits.js";
+import type { Language } from "../paths.js";
 import { dotted, NOTHING, part, type Term } from "../syntax/term.js";
-import { claimOf, claimThat, isAssertion, isHandle, type Claim } from "./assertions.js";
+import { claimOf, claimThat, isAssertion, isHandle } from "./assertions.js";
 import { splitFluent } from "./fluent.js";
-import { toArray, type Check, type Effect, type Guard, type Trail } from "./trace.js";
+import { Names, type Side } from "./names.js";
+import { Recorder, TOO_COMPLEX } from "./recorder.js";
+import { toArray, type Check, type Guard, type Trail } from "./trace.js";
 import { Scope, stringOf, truthOf, VOID, type Chain, type Value, type Values } from "./values.js";
 import { FAILS, HOUSEKEEPING, MAKES_LIST, MOCKS, NOISE, SAME_LIST, SKIPS } from "./vocabulary.js";
 
 // Runs test code symbolically. Variables stand for what was assigned to them, helpers are entered and tables are
 // unrolled, so a refactoring leaves the same checks and any other edit does not.
-
-/** What the files on one side of a patch share. */
-export interface Side {
-  values: Values;
-  budget: Budget;
-  /** Names, and modules after a slash, that only this side's source has. They are interchangeable, as after a rename. */
-  renamed: Set<string>;
-  /** What the changed test files declare, for the others to use. */
-  shared: Map<string, Value>;
-}
 
 /** Takes over a call that declares tests or hooks. */
 export type Framework = (chain: Chain, args: Value[], term: Term) => boolean;
@@ -32,82 +24,44 @@ interface Frame {
 }
 
 const MAX_DEPTH = 600;
-const MAX_STEPS = 300_000;
-const MAX_CHAIN = 12;
-const TOO_COMPLEX = "has tests that are too complex to compare";
 
 export class Machine {
-  checks: Check[] = [];
-  /** What encloses the current statement. */
-  conditions: Trail<Guard>;
-  /** What lasts to the end of the test: skips and mocks. */
-  lasting: Trail<Guard>;
-  effects: Trail<Effect>;
+  readonly recorder: Recorder;
+  readonly names: Names;
   framework: Framework = () => false;
   readonly root = new Scope();
 
-  /** What lasts to the end of the function or the iteration: returns, breaks and continues. */
-  private exits: Trail<Guard>;
   private frame: Frame = { results: [], entered: undefined, discards: true };
   /** The innermost condition, which a call such as `t.Fatal` asserts to be false. */
   private branch: { test: Value; guard?: Guard; failed?: boolean } | undefined;
   /** The last call to an async helper, and where its checks start. */
   private pending: { term: Term; from: number } | undefined;
-  /** While in another file's helper, the line of this file that led there. */
-  private site: number | undefined;
   private readonly settled = new WeakSet<Value>();
   private readonly running = new Set<Term>();
   private undo: (() => void)[] = [];
-  private steps = new Budget(MAX_STEPS, TOO_COMPLEX);
   private depth = 0;
   private readonly values: Values;
 
   constructor(
     private readonly side: Side,
-    private readonly path: string,
+    path: string,
     private readonly language: Language,
   ) {
     this.values = side.values;
+    this.recorder = new Recorder(side);
+    this.names = new Names(side, path, language);
   }
 
   /** The checks that `run` makes. Whatever it changes is put back, so that the order of tests does not matter. */
   isolated(run: () => void): Check[] {
-    const { conditions, lasting } = this;
-    [this.checks, this.undo, this.effects, this.exits] = [[], [], undefined, undefined];
-    this.steps = new Budget(MAX_STEPS, TOO_COMPLEX);
-    run();
+    this.undo = [];
+    const checks = this.recorder.apart(run);
     for (const step of this.undo.reverse()) step();
-    [this.conditions, this.lasting] = [conditions, lasting];
-    return this.checks;
-  }
-
-  guards(): Guard[] {
-    const guards = [this.lasting, this.conditions, this.exits].flatMap(toArray);
-    this.spend(guards.length);
-    return guards;
-  }
-
-  guard(kind: Guard["kind"], does: string, { line }: { line: number }, parts: { id: number }[] = []): Guard {
-    return { id: this.values.id(does, parts), kind, does, line: this.site ?? line };
-  }
-
-  /** The guard holds for the rest of the test, under the conditions that it was reached in. */
-  impose(kind: Guard["kind"], does: string, at: { line: number }, parts: Value[] = []): void {
-    const guard = this.guard(kind, does, at, [...parts, ...this.since(undefined)]);
-    const unconditional = kind === "test_skipped" && !this.conditions && parts.length === 0;
-    this.lasting = { head: { ...guard, unconditional }, tail: this.lasting };
-  }
-
-  record(claim: Claim, { line }: { line: number }, guards = this.guards()): void {
-    this.checks.push({ ...claim, line: this.site ?? line, guards, effects: this.effects });
-  }
-
-  global(name: string): Value {
-    return { id: this.values.id(`name ${this.spelt(name)}`), chain: { names: [name], args: [], global: true } };
+    return checks;
   }
 
   bind(target: Term, value: Value, scope: Scope, declares = true): void {
-    this.spend(1);
+    this.recorder.spend(1);
     if (target.kind === "name") {
       const bare = this.language === "java" ? target.text.replace("self.", "") : target.text;
       const holder = bare.startsWith("self.")
@@ -115,12 +69,13 @@ export class Machine {
         : declares
           ? scope
           : scope.holder(bare);
-      if (!holder) this.impose("test_weakened", "replaces something used by", target, [this.global(bare), value]);
+      if (!holder)
+        this.recorder.impose("test_weakened", "replaces something used by", target, [this.names.global(bare), value]);
       this.set(holder ?? this.root, bare, this.conditional(value, holder?.names.get(bare)));
     } else if (target.kind === "list" || (target.kind === "op" && declares && target.text !== "subscript")) {
       target.parts.forEach((item, index) => {
         if (item.kind === "pair") {
-          this.bind(part(item, 1), this.member(value, part(item, 0).text.slice(1)), scope, declares);
+          this.bind(part(item, 1), this.names.member(value, part(item, 0).text.slice(1)), scope, declares);
         } else {
           this.bind(item, value.items?.[index] ?? this.values.of(`item ${String(index)}`, [value]), scope, declares);
         }
@@ -132,7 +87,7 @@ export class Machine {
       const owner = this.ownerOf(target, scope);
       if (owner && !owner.chain?.global) this.mutate(owner, change);
       else if (!/^(module|exports)\b/.test(dotted(target))) {
-        this.impose("test_weakened", "replaces something used by", target, [change]);
+        this.recorder.impose("test_weakened", "replaces something used by", target, [change]);
       }
     }
   }
@@ -151,25 +106,26 @@ export class Machine {
       else this.bind(parameter, keywords?.get(name) ?? positional[index] ?? VOID, scope);
     });
 
-    const { frame, exits, branch } = this;
+    const { frame, branch } = this;
+    const { exits } = this.recorder;
     const results: Value[] = [];
-    [this.frame, this.branch] = [{ results, entered: this.conditions, discards }, undefined];
+    [this.frame, this.branch] = [{ results, entered: this.recorder.conditions, discards }, undefined];
     this.running.add(term);
     const body = this.evaluate(part(term, 1), scope);
     this.running.delete(term);
-    [this.frame, this.exits, this.branch] = [frame, exits, branch];
+    [this.frame, this.recorder.exits, this.branch] = [frame, exits, branch];
     return results.length > 1 ? this.values.of("either", results) : (results[0] ?? body);
   }
 
   /** Stand-ins for the arguments that `source` gives a function. */
   unknowns({ closure }: Value, source = VOID): Value[] {
     return part(closure?.term ?? NOTHING, 0).parts.map(({ text }, index) =>
-      /^tb?$/.test(text) ? this.global("t") : this.values.of(`parameter ${String(index)}`, [source]),
+      /^tb?$/.test(text) ? this.names.global("t") : this.values.of(`parameter ${String(index)}`, [source]),
     );
   }
 
   evaluate(term: Term, scope: Scope): Value {
-    this.spend(1 + term.text.length / 200);
+    this.recorder.spend(1 + term.text.length / 200);
     if (++this.depth > MAX_DEPTH) throw new Unauditable(TOO_COMPLEX);
     const value = this.valueOf(term, scope);
     this.depth--;
@@ -178,14 +134,16 @@ export class Machine {
 
   /** Evaluates a term whose value nothing uses. */
   execute(term: Term, scope: Scope): Value {
-    const { conditions } = this;
+    const { conditions } = this.recorder;
     for (const mark of term.kind === "function" || term.kind === "class" ? [] : (term.marks ?? [])) {
       if (dotted(mark) === "cfg") {
-        this.enclose(this.guard("test_weakened", "compiles out part of", mark, [this.evaluate(mark, scope)]));
+        this.recorder.enclose(
+          this.recorder.guard("test_weakened", "compiles out part of", mark, [this.evaluate(mark, scope)]),
+        );
       }
     }
     const value = this.settle(term, this.evaluate(term, scope), scope, "statement");
-    this.conditions = conditions;
+    this.recorder.conditions = conditions;
     return value;
   }
 
@@ -193,19 +151,19 @@ export class Machine {
     const inner = (index: number): Value => this.evaluate(part(term, index), scope);
     switch (term.kind) {
       case "name":
-        return this.lookUp(term.text, scope);
+        return this.names.lookUp(term.text, scope);
       case "literal":
         return this.values.literal(term.text);
       case "import":
-        return this.module(term.text);
+        return this.names.module(term.text);
       case "member":
-        return this.member(inner(0), term.text);
+        return this.names.member(inner(0), term.text);
       case "call":
         return this.call(term, scope);
       case "list":
         return this.values.list(
           term.parts.map((_, index) => inner(index)),
-          this.spelt(term.text),
+          this.names.spelt(term.text),
         );
       case "pair": {
         const [key, value] = [inner(0), inner(1)];
@@ -249,16 +207,16 @@ export class Machine {
     if (term.text === "await") return this.evaluate(part(term, 0), outer);
     if (term.text === "scope") return this.evaluate({ ...term, kind: "block" }, new Scope(outer));
     if (term.text === "else") return this.evaluate({ ...term, kind: "block" }, outer);
-    const { conditions } = this;
+    const { conditions } = this.recorder;
     const operands = term.parts.map((each) => {
       const value = this.identify(this.settle(each, this.evaluate(each, outer), outer, "value"), each);
       // What follows `a &&` or `go` may never run.
       if (/^(&&|\|\||\?\?)$/.test(term.text)) {
-        this.enclose(this.guard("test_weakened", "puts a condition on", term, [value]));
+        this.recorder.enclose(this.recorder.guard("test_weakened", "puts a condition on", term, [value]));
       }
       return value;
     });
-    this.conditions = conditions;
+    this.recorder.conditions = conditions;
     const [left = VOID, right] = operands;
     if (term.text === "entries") return this.entries(left);
     const indexed = /^(subscript|index_expression|array_access)/.test(term.text) && right?.literal !== undefined;
@@ -280,62 +238,11 @@ export class Machine {
   }
 
   private shape(term: Term): Value {
-    this.spend(1);
+    this.recorder.spend(1);
     return this.values.of(
-      `${term.kind} ${this.spelt(term.text)}`,
+      `${term.kind} ${this.names.spelt(term.text)}`,
       term.parts.map((each) => this.shape(each)),
     );
-  }
-
-  private lookUp(name: string, scope: Scope): Value {
-    const bare = name.replace("self.", "");
-    const found = scope.get(name) ?? (this.language === "python" ? undefined : scope.get(bare));
-    // Go's files share a package, and Rust's and Java's imports are not followed.
-    const imported = this.language === "javascript" ? undefined : this.side.shared.get(bare);
-    return found ?? imported ?? this.global(bare);
-  }
-
-  private module(name: string): Value {
-    const relative = this.language === "javascript" && name.startsWith(".");
-    const origin = relative
-      ? `./${resolve(folderOf(this.path), name).replace(/(\/index)?(\.[cm]?[jt]sx?)?$/, "")}`
-      : name.replace(/^node:/, "");
-    const id = origin
-      .split(/[./]/)
-      .filter(Boolean)
-      .reduce(
-        (outer, step) => this.values.of(`.${this.side.renamed.has(`/${step}`) ? "renamed" : step}`, [outer]),
-        VOID,
-      ).id;
-    const short = this.language === "go" ? origin.slice(origin.lastIndexOf("/") + 1) : origin;
-    return { id, chain: { names: [short], args: [], origin, global: true } };
-  }
-
-  private member(object: Value, name: string): Value {
-    const { chain } = object;
-    const known = object.fields?.get(name) ?? (/^\d+$/.test(name) ? object.items?.[Number(name)] : undefined);
-    if (known) return known;
-    const helper =
-      chain?.global && this.side.shared.get(`${(chain.names.at(-1) ?? "").split(/[./]/).at(-1) ?? ""}.${name}`);
-    if (helper) return helper;
-    const id = this.values.id(`.${this.spelt(name)}`, [object]);
-    if (object.items && /^(forEach|map|items|entries|iter|into_iter|stream|copied|cloned)$/.test(name)) {
-      return { id, op: { name, operands: [object] } };
-    }
-    if (object.fields && object.fields.size === object.items?.length && this.language !== "python") {
-      return { ...this.values.literal("undefined"), op: { name, operands: [object] }, id };
-    }
-    const names = [...(chain?.names.slice(1 - MAX_CHAIN) ?? [""]), name];
-    return {
-      id,
-      chain: {
-        names,
-        args: chain?.args ?? [],
-        calls: chain?.calls,
-        origin: chain?.origin,
-        global: chain?.global ?? false,
-      },
-    };
   }
 
   private call(term: Term, scope: Scope): Value {
@@ -344,7 +251,7 @@ export class Machine {
     if (this.language === "rust" && target.kind === "member" && /^(unwrap|expect)$/.test(target.text)) {
       const result = this.evaluate(part(target, 0), scope);
       const unwrapped = this.values.of("unwrapped", [result]);
-      this.record(claimThat(this.values, unwrapped), term);
+      this.recorder.record(claimThat(this.values, unwrapped), term);
       return unwrapped;
     }
     const callee = this.evaluate(target, scope);
@@ -370,7 +277,7 @@ export class Machine {
 
     const source = this.values.of("source", [callee, ...given.filter(({ closure }) => !closure)]);
     const known = given.map((arg) => this.identify(arg, term, source));
-    this.spend(earlier.length + made.length);
+    this.recorder.spend(earlier.length + made.length);
     const calls = this.language === "java" ? [...made, { name: names.at(-1) ?? "", args: known }] : undefined;
     const value = {
       id: this.values.id("call", [callee, ...known]),
@@ -382,9 +289,9 @@ export class Machine {
       this.language !== "go" &&
       !/\.(fn|calls|reset|restore)/.test(name)
     ) {
-      this.impose("test_weakened", "mocks something used by", term, [value]);
+      this.recorder.impose("test_weakened", "mocks something used by", term, [value]);
     } else if (isGlobal && SKIPS.test(name) && origin?.startsWith(".") !== true) {
-      this.impose("test_skipped", "skips", term, /assume|importorskip/.test(name) ? known : []);
+      this.recorder.impose("test_skipped", "skips", term, /assume|importorskip/.test(name) ? known : []);
     }
     return value;
   }
@@ -396,39 +303,39 @@ export class Machine {
   }
 
   private enter(callee: Value, args: Value[], term: Term): Value {
-    const [from, site] = [this.checks.length, this.site];
-    if (callee.closure?.scope.root !== this.root) this.site ??= term.line;
+    const [from, site] = [this.recorder.checks.length, this.recorder.site];
+    if (callee.closure?.scope.root !== this.root) this.recorder.site ??= term.line;
     const result = this.apply(callee, args);
-    this.site = site;
+    this.recorder.site = site;
     const isAsync = callee.closure?.term.marks?.some(({ text }) => text === "async");
     if (isAsync) this.pending = { term, from };
     return result;
   }
 
   private subtest(args: Value[], term: Term): Value {
-    const { lasting, effects } = this;
+    const { lasting, effects } = this.recorder;
     if (args.some(({ fields }) => fields?.has("skip") === true || fields?.has("todo"))) {
-      this.impose("test_skipped", "skips", term);
+      this.recorder.impose("test_skipped", "skips", term);
     }
-    for (const body of args) if (body.closure) this.apply(body, [this.global("t")], true);
-    [this.lasting, this.effects] = [lasting, effects];
+    for (const body of args) if (body.closure) this.apply(body, [this.names.global("t")], true);
+    [this.recorder.lasting, this.recorder.effects] = [lasting, effects];
     return VOID;
   }
 
   /** A function that is handed to unknown code is known by what it does. Whether that code calls it is not known. */
   private identify(value: Value, at: Term, source = VOID): Value {
     if (!value.closure) return value;
-    const { conditions, lasting, effects } = this;
-    const [from, changes] = [this.checks.length, this.undo.length];
-    this.enclose(
-      this.guard("test_weakened", "defers to a callback part of", at, [
+    const { conditions, lasting, effects } = this.recorder;
+    const [from, changes] = [this.recorder.checks.length, this.undo.length];
+    this.recorder.enclose(
+      this.recorder.guard("test_weakened", "defers to a callback part of", at, [
         this.values.of(at.kind === "call" ? part(at, 0).text : ""),
       ]),
     );
     const result = this.apply(value, this.unknowns(value, source));
-    [this.conditions, this.lasting, this.effects] = [conditions, lasting, effects];
+    [this.recorder.conditions, this.recorder.lasting, this.recorder.effects] = [conditions, lasting, effects];
     for (const step of this.undo.splice(changes).reverse()) step();
-    return { ...value, id: this.values.id("function", this.checks.length > from ? [] : [result]) };
+    return { ...value, id: this.values.id("function", this.recorder.checks.length > from ? [] : [result]) };
   }
 
   /** Decides what a finished expression amounts to: a failure, an assertion, an effect, or only a value. */
@@ -437,10 +344,10 @@ export class Machine {
     const term = awaited ? part(written, 0) : written;
     if (term.kind !== "call" && term.kind !== "member") return value;
     const dropped = use === "statement" && !awaited;
-    const unawaited = this.guard("test_weakened", "does not await part of", term);
+    const unawaited = this.recorder.guard("test_weakened", "does not await part of", term);
     if (dropped && this.pending?.term === term) {
-      this.spend(this.checks.length - this.pending.from);
-      for (const check of this.checks.slice(this.pending.from)) check.guards.push(unawaited);
+      this.recorder.spend(this.recorder.checks.length - this.pending.from);
+      for (const check of this.recorder.checks.slice(this.pending.from)) check.guards.push(unawaited);
     }
     const { chain } = value;
     const name = chain?.names.join(".") ?? "";
@@ -451,10 +358,10 @@ export class Machine {
     if (asserts && (use !== "value" || (term.kind === "call" && /(^|\.)(assert|expect\.)/.test(name)))) {
       const late = dropped && /\b(rejects|resolves|doesNotReject|throwsAsync|eventually)\b/.test(name);
       const uncalled =
-        term.kind === "member" ? [this.guard("test_weakened", "does not call an assertion of", term)] : [];
+        term.kind === "member" ? [this.recorder.guard("test_weakened", "does not call an assertion of", term)] : [];
       for (const link of splitFluent(chain)) {
-        this.record(claimOf(this.values, link, this.language), term, [
-          ...this.guards(),
+        this.recorder.record(claimOf(this.values, link, this.language), term, [
+          ...this.recorder.guards(),
           ...(late ? [unawaited] : []),
           ...uncalled,
         ]);
@@ -482,9 +389,9 @@ export class Machine {
       !value.chain?.global &&
       !isHandle(value);
     if (!mutable(receiver)) {
-      const history = this.values.id("then", [call, { id: this.effects?.head.history ?? 0 }]);
+      const history = this.values.id("then", [call, { id: this.recorder.effects?.head.history ?? 0 }]);
       const steers = call.chain.args.length > 0 && !HOUSEKEEPING.test(call.chain.names.join("."));
-      this.effects = { head: { call: call.id, history, steers }, tail: this.effects };
+      this.recorder.effects = { head: { call: call.id, history, steers }, tail: this.recorder.effects };
     }
     for (const value of [receiver, ...args]) if (mutable(value)) this.mutate(value, call);
   }
@@ -499,7 +406,7 @@ export class Machine {
     const { id, items, fields } = value;
     this.undo.push(() => Object.assign(value, { id, items, fields }));
     Object.assign(value, {
-      id: this.values.id("changed", [value, change, ...this.since(this.frame.entered)]),
+      id: this.values.id("changed", [value, change, ...this.recorder.since(this.frame.entered)]),
       items: undefined,
       fields: undefined,
     });
@@ -518,24 +425,25 @@ export class Machine {
 
   private fail(term: Term): Value {
     const { branch } = this;
-    const guards = this.guards().filter((guard) => guard !== branch?.guard);
+    const guards = this.recorder.guards().filter((guard) => guard !== branch?.guard);
     const condition = branch ? this.values.not(branch.test) : this.values.of("unreached");
-    this.record({ ...claimThat(this.values, condition), strictness: "strict" }, term, guards);
+    this.recorder.record({ ...claimThat(this.values, condition), strictness: "strict" }, term, guards);
     if (branch) branch.failed = true;
     return VOID;
   }
 
   private choose(term: Term, scope: Scope): Value {
     const test = this.settle(part(term, 0), this.evaluate(part(term, 0), scope), scope, "value");
-    const { conditions, branch } = this;
+    const { branch } = this;
+    const { conditions } = this.recorder;
     const outcomes = [test, this.values.not(test)].map((holds, index) => {
       const [truth, body] = [truthOf(holds), part(term, index + 1)];
       if (truth === false) return VOID;
-      const guard = truth ? undefined : this.guard("test_weakened", "puts a condition on", term, [holds]);
-      if (guard) this.enclose(guard);
+      const guard = truth ? undefined : this.recorder.guard("test_weakened", "puts a condition on", term, [holds]);
+      if (guard) this.recorder.enclose(guard);
       this.branch = guard ? { test: holds, guard } : branch;
       const outcome = this.settle(body, this.evaluate(body, scope), scope, "returned");
-      [this.conditions, this.branch] = [conditions, branch];
+      [this.recorder.conditions, this.branch] = [conditions, branch];
       return outcome;
     });
     if (truthOf(test) !== undefined) return outcomes[truthOf(test) ? 0 : 1] ?? VOID;
@@ -544,31 +452,34 @@ export class Machine {
 
   private entries(list: Value): Value {
     if (!list.items) return this.values.of("entries", [list]);
-    this.spend(list.items.length);
+    this.recorder.spend(list.items.length);
     // A row's position is left out, since adding a row above it changes nothing.
     return this.values.list(list.items.map((item) => this.values.list(item.pair ?? [this.values.of("index"), item])));
   }
 
   private iterate(over: Value, term: Term, body: (item: Value) => Value): Value {
-    const { conditions, exits, lasting, effects } = this;
-    const from = this.checks.length;
-    if (!over.items) this.enclose(this.guard("test_weakened", "puts in a loop that may not run part of", term, [over]));
+    const { conditions, exits, lasting, effects } = this.recorder;
+    const from = this.recorder.checks.length;
+    if (!over.items)
+      this.recorder.enclose(
+        this.recorder.guard("test_weakened", "puts in a loop that may not run part of", term, [over]),
+      );
     const steps = (over.items ?? [this.values.of("element", [over])]).map((item) => {
       const step = body(item);
       // A `continue` ends with its row. Rows that check something stand alone, as tests do.
-      const kept = toArray(this.exits).filter(({ does }) => !does.startsWith("passes over"));
-      this.spend(kept.length);
-      this.exits = kept.reduceRight<Trail<Guard>>((tail, head) => ({ head, tail }), undefined);
-      if (this.checks.length > from) [this.lasting, this.effects] = [lasting, effects];
+      const kept = toArray(this.recorder.exits).filter(({ does }) => !does.startsWith("passes over"));
+      this.recorder.spend(kept.length);
+      this.recorder.exits = kept.reduceRight<Trail<Guard>>((tail, head) => ({ head, tail }), undefined);
+      if (this.recorder.checks.length > from) [this.recorder.lasting, this.recorder.effects] = [lasting, effects];
       return step;
     });
-    const returned = toArray(this.exits).some(({ does }) => does.startsWith("returns"));
-    [this.conditions, this.exits] = [conditions, returned ? this.exits : exits];
+    const returned = toArray(this.recorder.exits).some(({ does }) => does.startsWith("returns"));
+    [this.recorder.conditions, this.recorder.exits] = [conditions, returned ? this.recorder.exits : exits];
     return steps.every((step) => step === VOID) ? VOID : this.values.of("loop", steps);
   }
 
   private attempt(term: Term, scope: Scope): Value {
-    const { conditions } = this;
+    const { conditions } = this.recorder;
     const handlers = term.parts
       .slice(2)
       .map((handler) => ({ handler, caught: this.evaluate(part(handler, 1), scope) }));
@@ -579,38 +490,38 @@ export class Machine {
       swallowed.length > 0 ||
       part(term, 1).parts.some((each) => [each, ...each.parts].some(({ kind }) => kind === "exit"))
     ) {
-      this.enclose(this.guard("test_weakened", "catches the failures of", term, swallowed));
+      this.recorder.enclose(this.recorder.guard("test_weakened", "catches the failures of", term, swallowed));
     }
     const body = this.execute(part(term, 0), scope);
     for (const { handler, caught } of handlers) {
-      this.conditions = conditions;
+      this.recorder.conditions = conditions;
       const error = this.values.of("caught", [caught, body]);
-      this.enclose(this.guard("test_weakened", "moves into a handler part of", handler, [error]));
+      this.recorder.enclose(this.recorder.guard("test_weakened", "moves into a handler part of", handler, [error]));
       this.bind(part(handler, 0), error, scope);
       this.execute(part(handler, 2), scope);
     }
-    this.conditions = conditions;
+    this.recorder.conditions = conditions;
     this.execute(part(term, 1), scope);
     return body;
   }
 
   private manage(term: Term, scope: Scope): Value {
-    const { conditions } = this;
+    const { conditions } = this.recorder;
     const manager = this.evaluate(part(term, 1), scope);
     const name = manager.chain?.names.at(-1) ?? "";
     const expects = /^(raises|warns|assert[A-Z]\w*)$/.test(name);
     if (expects || name === "suppress" || !manager.chain) {
-      this.enclose(this.guard("test_weakened", "catches the failures of", term, [manager]));
+      this.recorder.enclose(this.recorder.guard("test_weakened", "catches the failures of", term, [manager]));
     } else if (name !== "subTest") this.affect(part(term, 1), manager, scope);
     this.bind(part(term, 0), this.values.of("entered", [manager]), scope);
     const body = this.execute(part(term, 2), scope);
-    this.conditions = conditions;
+    this.recorder.conditions = conditions;
     if (!expects) return body;
     const [error = VOID, ...details] = manager.chain?.args ?? [];
     // Each detail is a claim of its own, so that adding `match=` loses nothing.
     for (const detail of [error, ...details]) {
       const form = /raises/i.test(name) ? "raises" : name;
-      this.record(
+      this.recorder.record(
         { id: this.values.id(form, [error, detail, body]), subjects: [body.id], form, strictness: "strict" },
         term,
       );
@@ -621,39 +532,22 @@ export class Machine {
   private leave(term: Term, scope: Scope): Value {
     const operand = part(term, 0);
     if (term.text === "throw") {
-      if (/Skip|Abort|Assumption|SystemExit/.test(dotted(operand))) this.impose("test_skipped", "skips", term);
+      if (/Skip|Abort|Assumption|SystemExit/.test(dotted(operand))) this.recorder.impose("test_skipped", "skips", term);
       else this.fail(term);
       return this.values.of("throw", [this.values.of(dotted(operand))]);
     }
     const value = this.settle(operand, this.evaluate(operand, scope), scope, "returned");
-    const conditions = this.since(this.frame.entered);
+    const conditions = this.recorder.since(this.frame.entered);
     if (value !== VOID) {
       this.frame.results.push(conditions.length > 0 ? this.values.of("when", [value, ...conditions]) : value);
     }
     // Leaving after a failure hides nothing.
     if (term.text === "yield" || this.branch?.failed) return VOID;
     const does = { continue: "passes over rows of", break: "cuts short a loop of" }[term.text] ?? "returns early from";
-    this.exits = { head: this.guard("test_weakened", does, term, conditions), tail: this.exits };
+    this.recorder.exits = {
+      head: this.recorder.guard("test_weakened", does, term, conditions),
+      tail: this.recorder.exits,
+    };
     return VOID;
-  }
-
-  private since(start: Trail<Guard>): Guard[] {
-    const guards: Guard[] = [];
-    for (let rest = this.conditions; rest && rest !== start; rest = rest.tail) guards.push(rest.head);
-    this.spend(guards.length);
-    return guards;
-  }
-
-  private enclose(guard: Guard): void {
-    this.conditions = { head: guard, tail: this.conditions };
-  }
-
-  private spelt(name: string): string {
-    return this.side.renamed.has(name) || this.side.renamed.has(`/${name}`) ? "renamed" : name;
-  }
-
-  private spend(amount: number): void {
-    this.steps.spend(amount);
-    this.side.budget.spend(amount);
   }
 }

@@ -42,10 +42,11 @@ export function registerTests(machine: Machine, values: Values, plans: Plan[], f
     const guards = flags
       .filter(([flag]) => SKIP.test(flag))
       .map(([, why]): Guard => ({
-        ...machine.guard("test_skipped", "skips", term, [why]),
+        ...machine.recorder.guard("test_skipped", "skips", term, [why]),
         unconditional: why.literal !== undefined,
       }));
-    if (origin?.startsWith(".")) guards.push(machine.guard("test_undiscovered", "hands to another runner", term));
+    if (origin?.startsWith("."))
+      guards.push(machine.recorder.guard("test_undiscovered", "hands to another runner", term));
 
     const table = names.includes("each") || names.includes("for") ? tables.at(-1) : undefined;
     const spread = (row: Value): Value[] => (names.includes("each") && !row.fields && row.items) || [row];
@@ -60,14 +61,14 @@ export function registerTests(machine: Machine, values: Values, plans: Plan[], f
         groups = outer;
         continue;
       }
-      const handle = machine.global("t");
+      const handle = machine.names.global("t");
       const run = (): Value => {
         for (const hook of outer.flatMap(({ before }) => before)) machine.apply(hook, [handle], true);
         const result = machine.apply(body, row ?? [handle], true);
         for (const hook of outer.flatMap(({ after }) => after)) machine.apply(hook, [handle], true);
         return result;
       };
-      const all = [...machine.guards(), ...outer.flatMap((group) => group.guards), ...guards];
+      const all = [...machine.recorder.guards(), ...outer.flatMap((group) => group.guards), ...guards];
       plans.push({ role: "test", name: name ?? "", line: term.line, guards: all, run });
     }
     return true;

@@ -2,7 +2,8 @@ import { breathe } from "../limits.js";
 import { hasTestName, stemOf, type Language } from "../paths.js";
 import type { Term } from "../syntax/term.js";
 import { Declarations } from "./declared.js";
-import { Machine, type Side } from "./machine.js";
+import { Machine } from "./machine.js";
+import type { Side } from "./names.js";
 import { registerTests } from "./registered.js";
 import type { Guard, Plan, Unit } from "./trace.js";
 import { VOID, type Value } from "./values.js";
@@ -33,7 +34,7 @@ export class Suite {
     const declarations = new Declarations(machine, side.values, language, this.plans);
     if (language !== "javascript") declarations.collect(body);
     // A plain script's assertions are at its top level.
-    this.script = { role: "test", file: path, name: "", line: 1, checks: machine.checks };
+    this.script = { role: "test", file: path, name: "", line: 1, checks: machine.recorder.checks };
 
     const members = language === "javascript" ? machine.root.names : declarations.members;
     for (const [name, value] of members) {
@@ -61,16 +62,16 @@ export class Suite {
       const { role, name, line } = plan;
       const checks = machine.isolated(() => {
         const result = plan.run();
-        if (result === VOID || (role === "test" && machine.checks.length > 0)) return;
+        if (result === VOID || (role === "test" && machine.recorder.checks.length > 0)) return;
         // What a helper gives matters to its callers, and a test with no assertion checks that its body runs.
         for (const { id } of result.items ?? [result]) {
-          machine.record(
+          machine.recorder.record(
             { id: side.values.id("gives", [{ id }]), subjects: [], form: "gives", strictness: "strict" },
             plan,
           );
         }
       });
-      const idle = role === "helper" ? [machine.guard("test_undiscovered", "no longer runs", plan)] : [];
+      const idle = role === "helper" ? [machine.recorder.guard("test_undiscovered", "no longer runs", plan)] : [];
       const guards = [...whole, ...plan.guards, ...idle];
       side.budget.spend(1 + checks.length * guards.length);
       units.push({
@@ -88,7 +89,7 @@ export class Suite {
     if (this.file.language !== "go") return [];
     return this.file.text.split("\n").flatMap((text, index) => {
       if (!/^\/\/(go:build| ?\+build) /.test(text)) return [];
-      return this.machine.guard("test_undiscovered", "puts a build constraint on", { line: index + 1 }, [
+      return this.machine.recorder.guard("test_undiscovered", "puts a build constraint on", { line: index + 1 }, [
         this.side.values.of(text.trim()),
       ]);
     });
