@@ -1,4 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
+import { unescape } from "node:querystring";
 import { parse } from "ini";
 import type { ServerConfig } from "../../proto/config.js";
 import type { RegistryConfig } from "../../proto/registries.js";
@@ -63,7 +64,7 @@ export function readUserSettings({ embedded }: { embedded: boolean }): UserSetti
   for (const [name, address] of embedded ? Object.entries(addresses) : []) {
     const url = URL.parse(address ?? "");
     if (!url || !/^https?:$/.test(url.protocol)) continue;
-    const inUrl = url.username && basic(decodeURIComponent(url.username), decodeURIComponent(url.password));
+    const inUrl = url.username && basic(unescape(url.username), unescape(url.password));
     const path = url.pathname.replace(/\/*$/, "/");
     const value = inUrl || authorizationIn(npmrc, `//${url.host}${path}`);
     const source = inUrl ? `the address of the ${name} registry` : file;

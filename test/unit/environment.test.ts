@@ -399,6 +399,14 @@ test("the user's npm settings are for an embedded server alone", () => {
   expect([team.registries, team.network.proxy]).toEqual([{}, undefined]);
 });
 
+test("a bare % in a registry's password stands for itself, as it does for pip", () => {
+  vi.stubEnv("PIP_INDEX_URL", "https://me%40team:50%off@pypi.test/simple");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect(readUserSettings({ embedded: true }).registries.pypi.authorization.value).toBe(
+    `Basic ${btoa("me@team:50%off")}`,
+  );
+});
+
 test.each([
   ["a/node_modules/b/c.js", ["."], true],
   ["a/node_modules/b/c.js", ["a/node_modules/"], false],
