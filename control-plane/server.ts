@@ -17,6 +17,7 @@ import { connectDatabase, type Database } from "./prisma/database.js";
 import { Keyring } from "./receipts/keyring.js";
 import { Mirrors } from "./remotes/mirrors.js";
 import { KEY_VARIABLE, Vault } from "./remotes/vault.js";
+import { keepSummarising } from "./reports/loop.js";
 import { Repositories } from "./repos/repositories.js";
 import { maskingResults } from "./secrets/results.js";
 import { learnSettings } from "./secrets/sources.js";
@@ -110,6 +111,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     runTriggers(services),
     keepUp(services),
     keepMasking(services),
+    keepSummarising(services),
   ]);
 
   return {

@@ -53,3 +53,6 @@ export type Api = FastifyInstance<
   FastifyBaseLogger,
   ZodTypeProvider
 >;
+
+/** For what needs no running server. */
+export type Settings = Pick<Services, "config" | "configPath">;

@@ -11,13 +11,13 @@ import { replaceStore, requireKnownLevel, type Restored, type Restoring } from "
 import { unlockSecrets, type Secrets } from "../../control-plane/upkeep/secrets.js";
 import { PASSPHRASE_VARIABLE } from "../../proto/backup.js";
 import { checkArchive, type Contents } from "../../proto/backup-archive.js";
-import { acquireLock } from "../../proto/lock.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { count, listSome } from "../../proto/text.js";
 import { remotePlace } from "../connect.js";
-import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
+import { homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
 import { serverLock, TEAM_FILE } from "../local-server.js";
 import { isInteractive, ok, type Report } from "../output.js";
+import { lockHome } from "../service/lock.js";
 import { confirm, type Confirming } from "../terminal/confirm.js";
 import { ask } from "../terminal/prompt.js";
 import { CONFIG_NOTE, describe, summarise } from "./backup.js";
@@ -37,14 +37,10 @@ export async function restore(typed: string, options: RestoreOptions): Promise<R
   const contents = await checkArchive(file);
   requireKnownLevel(file, contents);
 
-  createHome();
-  const lock = await acquireLock(serverLock(), 500);
-  if (!lock) {
-    throw new Failure(
-      "needs_context",
-      `A server holds ${homePath()}. Nothing was changed.\nNext: countersign stop, and restore again`,
-    );
-  }
+  const lock = await lockHome(
+    serverLock(),
+    `A server holds ${homePath()}. Nothing was changed.\nNext: countersign stop, and restore again`,
+  );
   try {
     const secrets = await openSecrets(contents, options);
     const restoring = { file, contents, home: homePath(), databaseUrl, vault, secrets };

@@ -16,10 +16,10 @@ import { tokenId } from "../../proto/token.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { ok, tell, type Options, type Report } from "../output.js";
+import { describeGrants } from "../render/grants.js";
 import { renderTable } from "../render/table.js";
 import { when } from "../render/units.js";
 import { confirm, type Confirming } from "../terminal/confirm.js";
-import { describeGrants } from "./grants.js";
 
 interface CreateOptions extends Options, Pick<TokenRequest, "kind" | "scope" | "label"> {
   repo?: string[];

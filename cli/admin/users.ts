@@ -17,10 +17,10 @@ import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { findServer, ownerClient } from "../local-server.js";
 import { ok, tell, type Options, type Report } from "../output.js";
+import { describeGrants } from "../render/grants.js";
 import { renderTable } from "../render/table.js";
 import { when } from "../render/units.js";
 import { confirm, type Confirming } from "../terminal/confirm.js";
-import { describeGrants } from "./grants.js";
 
 interface UserOptions extends Options {
   kind?: AccountKind;

@@ -6,7 +6,6 @@ import { NatsBus } from "../../proto/bus/nats.js";
 import { KeyRefused } from "../../proto/bus/nats-connection.js";
 import { checkEndpoint, Client, type Endpoint } from "../../proto/client.js";
 import { clusterOf } from "../../proto/kubernetes-config.js";
-import { acquireLock } from "../../proto/lock.js";
 import { Failure } from "../../proto/status.js";
 import { openTelemetry } from "../../proto/telemetry/telemetry.js";
 import { AgentVolumes } from "../../runner/environments/agent-volumes.js";
@@ -15,8 +14,9 @@ import { WorkerImage } from "../../runner/environments/worker-image.js";
 import { runRunner } from "../../runner/runner.js";
 import { loadConfig } from "../config.js";
 import { remoteEndpoint } from "../connect.js";
-import { createHome, homePath, variable } from "../home.js";
+import { homePath, variable } from "../home.js";
 import { ok, print, tell, type Options, type Report } from "../output.js";
+import { lockHome } from "../service/lock.js";
 import { openServiceLog } from "../service/log.js";
 import { runnerTerms } from "../service/nats-terms.js";
 import { drainOnSignals, exitSoon } from "../service/shutdown.js";
@@ -61,14 +61,10 @@ export async function runner(options: Options & { slots?: number }): Promise<und
   checkEndpoint(endpoint);
   const { config } = await loadConfig(options.config);
   const settings = { ...config.runner, slots: options.slots ?? config.runner.slots };
-  createHome();
-  const lock = await acquireLock(homePath("locks", "runner"), 500);
-  if (!lock) {
-    throw new Failure(
-      "needs_context",
-      `A runner already uses ${homePath()}. Give each runner its own COUNTERSIGN_HOME.`,
-    );
-  }
+  const lock = await lockHome(
+    homePath("locks", "runner"),
+    `A runner already uses ${homePath()}. Give each runner its own COUNTERSIGN_HOME.`,
+  );
   await using telemetry = await openTelemetry("runner", log);
   // A runner that cannot start a sandbox must not claim work that another could do. Each task names its own agent.
   const cluster = clusterOf(settings);

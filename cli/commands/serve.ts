@@ -5,15 +5,15 @@ import { startControlPlane, type ControlPlane } from "../../control-plane/server
 import type { Bus } from "../../proto/bus/bus.js";
 import { MemoryBus } from "../../proto/bus/memory.js";
 import type { ServerConfig } from "../../proto/config.js";
-import { acquireLock, type Lock } from "../../proto/lock.js";
+import type { Lock } from "../../proto/lock.js";
 import { isLoopback } from "../../proto/loopback.js";
 import type { ServerFile } from "../../proto/server-file.js";
-import { Failure } from "../../proto/status.js";
 import { openTelemetry, type Telemetry } from "../../proto/telemetry/telemetry.js";
 import { loadConfig, type LoadedConfig } from "../config.js";
-import { createHome, homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
+import { homePath, readHomeFile, variable, writeHomeFile } from "../home.js";
 import { SERVER_FILE, serverLock, settingsHash, TEAM_FILE, TOKEN_FILE, variableHashes } from "../local-server.js";
 import { ok, print, tell, type Options } from "../output.js";
+import { lockHome } from "../service/lock.js";
 import { openServiceLog } from "../service/log.js";
 import { serverTerms } from "../service/nats-terms.js";
 import { drainOnSignals, exitSoon, whenAborted } from "../service/shutdown.js";
@@ -29,14 +29,10 @@ const RUNNER_TOKEN_FILE = "runner-token";
 export async function serve(options: ServeOptions): Promise<undefined> {
   learnVariables();
   const log = openServiceLog(mask);
-  createHome();
-  const lock = await acquireLock(serverLock(), 500);
-  if (!lock) {
-    throw new Failure(
-      "needs_context",
-      `A server already holds ${homePath()}. Stop it with countersign stop, or set another COUNTERSIGN_HOME.`,
-    );
-  }
+  const lock = await lockHome(
+    serverLock(),
+    `A server already holds ${homePath()}. Stop it with countersign stop, or set another COUNTERSIGN_HOME.`,
+  );
   const natsUrl = variable("COUNTERSIGN_NATS_URL");
   let bus: Bus | undefined;
   try {

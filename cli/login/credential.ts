@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { Credential } from "../../proto/remote.js";
-import { codeOf, Failure } from "../../proto/status.js";
+import { codeOf, refusal } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
 import { parseFlag } from "../flags.js";
 import { variable } from "../home.js";
@@ -23,24 +23,23 @@ export async function readCredential({
   tokenFile,
   username,
 }: TokenFlags): Promise<Credential | undefined> {
-  const refuse = (message: string): Failure => new Failure("needs_context", message);
   if (token !== undefined) {
-    throw refuse(`Other users of this machine can see a command's arguments. Give the token with ${TOKEN_SOURCES}.`);
+    throw refusal(`Other users of this machine can see a command's arguments. Give the token with ${TOKEN_SOURCES}.`);
   }
-  if (tokenEnv !== undefined && tokenFile !== undefined) throw refuse("Give --token-env or --token-file, not both.");
+  if (tokenEnv !== undefined && tokenFile !== undefined) throw refusal("Give --token-env or --token-file, not both.");
   let text: string | undefined;
   if (tokenEnv !== undefined) {
     text = variable(tokenEnv);
     if (text === undefined) {
-      throw refuse("--token-env names no variable that is set. Give its name, without a $, and export it.");
+      throw refusal("--token-env names no variable that is set. Give its name, without a $, and export it.");
     }
   } else if (tokenFile !== undefined) {
     text = await readToken(tokenFile).catch((error: unknown) => {
-      throw refuse(`--token-file names no file that can be read (${String(codeOf(error))}).`);
+      throw refusal(`--token-file names no file that can be read (${String(codeOf(error))}).`);
     });
-    if (text === "") throw refuse("--token-file gave no token: it is empty.");
+    if (text === "") throw refusal("--token-file gave no token: it is empty.");
   } else {
-    if (username !== undefined) throw refuse(`--username needs a token: ${TOKEN_SOURCES}.`);
+    if (username !== undefined) throw refusal(`--username needs a token: ${TOKEN_SOURCES}.`);
     return undefined;
   }
   return {

@@ -4,7 +4,7 @@ import { allowsCleartext } from "../../proto/cleartext.js";
 import { Client, Unreachable } from "../../proto/client.js";
 import { Name } from "../../proto/fields.js";
 import { isLoopback } from "../../proto/loopback.js";
-import { Failure } from "../../proto/status.js";
+import { Failure, refusal } from "../../proto/status.js";
 import { parseFlag } from "../flags.js";
 import { ok, type Options, type Report } from "../output.js";
 import {
@@ -28,7 +28,6 @@ interface LoginOptions extends Options, TokenFlags {
 }
 
 const PATIENCE_MS = 30_000;
-const refuse = (message: string): Failure => new Failure("needs_context", message);
 
 export async function login(typed: string | undefined, options: LoginOptions): Promise<Report> {
   const context = contextFor(typed, options);
@@ -40,7 +39,7 @@ export async function login(typed: string | undefined, options: LoginOptions): P
   });
   const own = given === undefined && (options.browser ?? oidc !== null);
   const token = own ? await loginByBrowser(stranger) : (given ?? (await askForToken(url)));
-  if (!/^[!-~]+$/.test(token)) throw refuse("A token is one word.\nNext: give only the token, which starts with cst_");
+  if (!/^[!-~]+$/.test(token)) throw refusal("A token is one word.\nNext: give only the token, which starts with cst_");
   const me = await stranger.as(token).get("/me", Me);
 
   await changeContexts((file) => {
@@ -56,7 +55,7 @@ export async function login(typed: string | undefined, options: LoginOptions): P
 function contextFor(typed: string | undefined, options: LoginOptions): Context {
   const inUse = typed === undefined ? chosenContext(options) : undefined;
   const address = typed ?? inUse?.url;
-  if (address === undefined) throw refuse("Name the server.\nNext: countersign login https://countersign.example.com");
+  if (address === undefined) throw refusal("Name the server.\nNext: countersign login https://countersign.example.com");
   const { origin: url, host, hostname, protocol } = parseUrl(address);
   const { contexts } = readContexts();
   const usual = (inUse ?? contexts.find((each) => each.url === url))?.name;
@@ -65,11 +64,11 @@ function contextFor(typed: string | undefined, options: LoginOptions): Context {
     .replace(/^\W+/, "")
     .slice(0, 64);
   const name = parseFlag("--name", Name, options.name ?? options.server ?? usual ?? fromHost);
-  if (name === LOCAL) throw refuse(`${LOCAL} is this machine's own server.\nNext: choose another name with --name`);
+  if (name === LOCAL) throw refusal(`${LOCAL} is this machine's own server.\nNext: choose another name with --name`);
   const earlier = contexts.find((each) => each.name === name);
   if (earlier && earlier.url !== url) {
     const next = `choose another name with --name, or run countersign context remove ${name}`;
-    throw refuse(`The context ${name} is for ${earlier.url}.\nNext: ${next}`);
+    throw refusal(`The context ${name} is for ${earlier.url}.\nNext: ${next}`);
   }
 
   const context: Context = { ...inUse, ...earlier, name, url };
@@ -77,7 +76,7 @@ function contextFor(typed: string | undefined, options: LoginOptions): Context {
   if (options.caFile !== undefined) context.ca = readAuthority("--ca-file", options.caFile);
   if (protocol === "http:" && !isLoopback(hostname) && !allowsCleartext(endpointWith(context, ""))) {
     const next = "use the server's https URL; on a network that you trust, add --allow-cleartext";
-    throw refuse(`${url} has no TLS, so your token would cross the network in the clear.\nNext: ${next}`);
+    throw refusal(`${url} has no TLS, so your token would cross the network in the clear.\nNext: ${next}`);
   }
   return context;
 }
@@ -88,10 +87,10 @@ function parseUrl(typed: string): URL {
   const bare = isLoopback(URL.parse(`http://${text}`)?.hostname ?? "") ? `http://${text}` : `https://${text}`;
   const url = text.startsWith("cst_") ? null : URL.parse(text.includes("://") ? text : bare);
   if (!url || !/^https?:$/.test(url.protocol)) {
-    throw refuse("That is no http or https URL.\nNext: countersign login https://countersign.example.com");
+    throw refusal("That is no http or https URL.\nNext: countersign login https://countersign.example.com");
   }
   if (url.href === `${url.origin}/`) return url;
-  throw refuse(`A server's URL has only a host and a port.\nNext: countersign login ${url.origin}`);
+  throw refusal(`A server's URL has only a host and a port.\nNext: countersign login ${url.origin}`);
 }
 
 function explain(url: string, error: unknown): unknown {
@@ -107,5 +106,5 @@ async function askForToken(url: string): Promise<string> {
   const token = process.stdin.isTTY ? (await askUnseen()).trim() : "";
   if (token) return token;
   const next = "add --token-file FILE (- is standard input), or --browser if one is signed in there";
-  throw refuse(`${url} needs a token, which its admin makes with countersign admin token create.\nNext: ${next}`);
+  throw refusal(`${url} needs a token, which its admin makes with countersign admin token create.\nNext: ${next}`);
 }

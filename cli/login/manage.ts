@@ -1,9 +1,10 @@
-import { EVERY, Me } from "../../proto/access.js";
+import { Me } from "../../proto/access.js";
 import { Client } from "../../proto/client.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { listSome, visible } from "../../proto/text.js";
 import { connect, remoteEndpoint } from "../connect.js";
 import { ok, type Options, type Report } from "../output.js";
+import { describeGrant } from "../render/grants.js";
 import { renderTable } from "../render/table.js";
 import { confirm, type Confirming } from "../terminal/confirm.js";
 import {
@@ -22,10 +23,7 @@ import {
 const PATIENCE_MS = 15_000;
 
 export function describeRoles({ grants }: Me): string {
-  const roles = grants.map(
-    ({ role, repository }) => `${role} on ${repository === EVERY ? "every repository" : repository}`,
-  );
-  return roles.length > 0 ? `Roles: ${listSome(roles)}.` : "It has no role.";
+  return grants.length > 0 ? `Roles: ${listSome(grants.map(describeGrant))}.` : "It has no role.";
 }
 
 export async function whoami(options: Options): Promise<Report> {

@@ -31,10 +31,6 @@ export class Call {
     this.fingerprint = model === undefined ? (host.fingerprint ?? UNDECLARED) : fingerprintOf(model);
   }
 
-  get isLocal(): boolean {
-    return this.host.folder !== undefined;
-  }
-
   async connect({ current = false } = {}): Promise<Client> {
     return (await this.host.connect({ current })).with({ [FINGERPRINT_HEADER]: this.fingerprint });
   }

@@ -1,10 +1,10 @@
 import { describeFinding } from "../../proto/delta.js";
 import { describeGate } from "../../proto/gate.js";
+import type { Predicate } from "../../proto/receipt.js";
 import type { Receipt } from "../../proto/receipt-envelope.js";
 import { describeApproval, describeParty, describeQuorums, describeReview } from "../../proto/receipt-text.js";
-import type { Predicate } from "../../proto/receipt.js";
 import { visible } from "../../proto/text.js";
-import { formatUsd } from "../../proto/usage.js";
+import { amount } from "../render/units.js";
 
 const LABEL_WIDTH = 10;
 
@@ -12,7 +12,6 @@ const LABEL_WIDTH = 10;
 export function renderReceipt({ statement: { predicate }, digest, keyId }: Receipt, commit?: string): string {
   const { mode, mode_reason, cost, ledger } = predicate;
   const edits = predicate.snapshot_is_base ? "" : ", with other changes on top that this receipt does not cover";
-  const usd = cost.micro_usd === null ? "unknown" : formatUsd(cost.micro_usd / 1e6);
   const rows: Record<string, string[]> = {
     Commit: commit === undefined ? [] : [commit],
     Task: [predicate.task],
@@ -34,7 +33,7 @@ export function renderReceipt({ statement: { predicate }, digest, keyId }: Recei
     Reviews: predicate.reviews.map(describeReview),
     Approved: predicate.approvals.map((each) => `${each.at} by ${describeApproval(each)}`),
     Required: describeQuorums(predicate),
-    Cost: [cost.estimated && cost.micro_usd !== null ? `up to ${usd}` : usd],
+    Cost: [amount(cost.micro_usd === null ? null : cost.micro_usd / 1e6, cost.estimated)],
     Ledger: [`entry ${String(ledger.seq)}, ${ledger.hash}`],
     Receipt: [digest],
     Key: [keyId],

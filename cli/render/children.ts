@@ -1,8 +1,8 @@
 import type { TaskView } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
 import type { ChildView } from "../../proto/tree.js";
-import { formatUsd } from "../../proto/usage.js";
 import { renderTable } from "./table.js";
+import { amount } from "./units.js";
 
 const FIRST = ["asking", "failed", "running", "blocked"];
 
@@ -29,7 +29,7 @@ export function renderChildren({ children, strategy }: TaskView, most = Infinity
       stateOfChild(child, strategy),
       child.route ?? "",
       child.lines > 0 ? String(child.lines) : "",
-      child.id === null ? "" : child.cost_usd === null ? "unknown" : formatUsd(child.cost_usd),
+      child.id === null ? "" : amount(child.cost_usd, false),
     ]);
   const table = renderTable([["SUBTASK", "ID", "STATE", "ROUTE", "LINES", "COST"], ...rows]).split("\n");
   return [...table, ...(shown.size < children.length ? [`In all: ${tally(children)}`] : [])].map((line) => `  ${line}`);

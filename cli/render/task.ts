@@ -4,11 +4,10 @@ import { describeGate, describeGateOutcome } from "../../proto/gate.js";
 import type { Review } from "../../proto/review.js";
 import type { TaskView } from "../../proto/task.js";
 import { clip, count, listSome, visible } from "../../proto/text.js";
-import { formatUsd } from "../../proto/usage.js";
 import { paint, type Report } from "../output.js";
 import { renderChildren } from "./children.js";
 import { renderTable } from "./table.js";
-import { duration } from "./units.js";
+import { amount, duration } from "./units.js";
 
 const FILES_SHOWN = 50;
 
@@ -74,7 +73,7 @@ export function describeScope({ allowed_paths }: TaskView): string {
 }
 
 export function cost({ cost_usd, cost_estimated }: TaskView): string {
-  return cost_usd === null ? "cost unknown" : `${cost_estimated ? "up to " : ""}${formatUsd(cost_usd)}`;
+  return cost_usd === null ? "cost unknown" : amount(cost_usd, cost_estimated);
 }
 
 export function oneLine(text: string): string {

@@ -1,4 +1,6 @@
-// Sizes and times, as people read them.
+import { formatUsd } from "../../proto/usage.js";
+
+// Sizes, times and money, as people read them.
 
 const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];
 const TIME_UNITS = Object.entries({ d: 86_400, h: 3600, m: 60 });
@@ -31,4 +33,8 @@ export function formatPeriod(seconds: number): string {
 /** To the minute, in UTC. */
 export function when(time: string | null): string {
   return time === null ? "never" : time.slice(0, 16).replace("T", " ");
+}
+
+export function amount(usd: number | null, estimated: boolean): string {
+  return usd === null ? "unknown" : `${estimated ? "up to " : ""}${formatUsd(usd)}`;
 }

@@ -6,12 +6,12 @@ import { formatUsd } from "../../proto/usage.js";
 import { connect } from "../connect.js";
 import { ok, print, tell, type Options, type Report } from "../output.js";
 import { renderTable } from "../render/table.js";
+import { amount } from "../render/units.js";
 import { stopOnSignals } from "../service/shutdown.js";
 import { EXIT_INTERRUPTED } from "../terminal/interrupt.js";
 import { chooseFromSuite, replayCases, suiteCases, type Case, type Selection } from "./cases.js";
 import { compare, isEnough, totalCost, type Pair } from "./compare.js";
 import { conclude, describeResult, renderBench, type Row } from "./render-bench.js";
-import { amount } from "./render-report.js";
 import { firstLine, notRun, rehearse, runTrial, type Result } from "./trial.js";
 
 /** In a row. After that, the route that works would only be paid for results that cannot be compared. */

@@ -49,7 +49,7 @@ export function compare(routes: Pair<string>, results: Pair<Result>[]): Comparis
   };
 }
 
-export function isCompared(pair: Pair<Result>): boolean {
+function isCompared(pair: Pair<Result>): boolean {
   return pair.every(({ outcome }) => outcome === "passed" || outcome === "failed");
 }
 

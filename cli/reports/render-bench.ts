@@ -1,7 +1,8 @@
 import { clip, count } from "../../proto/text.js";
 import { renderTable } from "../render/table.js";
+import { amount } from "../render/units.js";
 import { isEnough, type Comparison, type Pair } from "./compare.js";
-import { amount, percent } from "./render-report.js";
+import { percent } from "./render-report.js";
 import type { Result } from "./trial.js";
 
 export interface Row {

@@ -2,7 +2,7 @@ import type { CostReport, Figures } from "../../proto/report.js";
 import { count } from "../../proto/text.js";
 import { formatUsd } from "../../proto/usage.js";
 import { renderTable } from "../render/table.js";
-import { duration } from "../render/units.js";
+import { amount, duration } from "../render/units.js";
 
 const NOTHING = "-";
 
@@ -92,10 +92,6 @@ function spend({ priced_usd, estimated_usd, unpriced_calls }: Figures): string {
   const known = amount(priced_usd, estimated_usd > 0);
   if (unpriced_calls === 0) return known;
   return priced_usd > 0 ? `${known} + unknown` : "unknown";
-}
-
-export function amount(usd: number | null, estimated: boolean): string {
-  return usd === null ? "unknown" : `${estimated ? "up to " : ""}${formatUsd(usd)}`;
 }
 
 export function percent(rate: number | null): string {

@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 // Long diffs and logs are cut into blocks, and only those near the screen are in the page.
 
-export const BLOCK_ROWS = 50;
+const BLOCK_ROWS = 50;
 
 const listeners = new WeakMap<Element, (near: boolean) => void>();
 const observers = new WeakMap<Node, IntersectionObserver>();

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import type { Actor } from "../../proto/actor.js";
-import { changesBetween, digestOf, RESTART_KEYS, type Reloaded } from "../../proto/config-changes.js";
 import type { ServerConfig } from "../../proto/config.js";
+import { changesBetween, digestOf, RESTART_KEYS, type Reloaded } from "../../proto/config-changes.js";
 import { fileHash } from "../../proto/file-hash.js";
 import { Topic, type Check } from "../../proto/health.js";
 import { packageVersion } from "../../proto/package.js";
@@ -10,6 +10,7 @@ import { isStored } from "../budgets/stored.js";
 import { appendToLedger } from "../ledger/ledger.js";
 import type { Services } from "../services.js";
 import { prepareTriggers } from "../triggers/loop.js";
+import { Turns } from "../turns.js";
 import { revise } from "./revisions.js";
 import { findMissingSecrets } from "./secrets-check.js";
 
@@ -20,22 +21,20 @@ interface State {
   needsRestart: string[];
   /** The last reload that this replica has acted on. */
   revision?: number;
-  turn: Promise<unknown>;
+  turns: Turns;
 }
 
 const states = new WeakMap<ServerConfig, State>();
 
 function stateOf({ config, configPath }: Services): State {
-  const state = states.get(config) ?? { sha256: fileHash(configPath), needsRestart: [], turn: Promise.resolve() };
+  const state = states.get(config) ?? { sha256: fileHash(configPath), needsRestart: [], turns: new Turns() };
   states.set(config, state);
   return state;
 }
 
 function inTurn<T>(services: Services, work: (state: State) => Promise<T>): Promise<T> {
   const state = stateOf(services);
-  const done = state.turn.then(() => work(state));
-  state.turn = done.catch(() => undefined);
-  return done;
+  return state.turns.take(() => work(state));
 }
 
 /** Reloads this replica, and has the others do the same. */

@@ -1,5 +1,6 @@
+import { splitNext } from "../endings.js";
 import { checkKeys } from "../health/keys.js";
-import type { Settings } from "../routing/fitness.js";
+import type { Settings } from "../services.js";
 import { problemWith, readSecrets } from "../triggers/settings.js";
 
 /** The keys and secrets that this process cannot read. None of them stops a start. */
@@ -8,7 +9,7 @@ export async function findMissingSecrets(settings: Settings): Promise<string[]> 
   for (const section of ["triggers", "webhooks"] as const) {
     for (const [name, source] of Object.entries<Parameters<typeof readSecrets>[2]>(settings.config[section])) {
       const problem = await problemWith(() => readSecrets(settings, `${section}.${name}`, source));
-      if (problem !== null) missing.push(problem.replace(/\nNext: .*/s, ""));
+      if (problem !== null) missing.push(splitNext(problem).cause);
     }
   }
   return missing;

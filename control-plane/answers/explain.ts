@@ -1,9 +1,10 @@
 import { verdictOf } from "../../proto/answer.js";
 import type { Task } from "../../proto/task.js";
 import { clip, count } from "../../proto/text.js";
+import type { Ending } from "../endings.js";
 import { finalApproval } from "../review/authority.js";
 import { awaited, lastReturn, nextApprover } from "../review/explain.js";
-import { revise, type Ending } from "../tasks/next-steps.js";
+import { revise } from "../tasks/next-steps.js";
 
 // What the lifecycle says about answers.
 

@@ -4,6 +4,7 @@ import type { Check, Kind } from "../../proto/kind.js";
 import type { Task } from "../../proto/task.js";
 import { bullets, fenced, sections, type Section } from "../../proto/text.js";
 import { returnsOf } from "../review/authority.js";
+import { fromReviewer, goalSections, materialOf } from "../tasks/sections.js";
 import { MAX_SUMMARY_LENGTH } from "./reply.js";
 
 const MAX_PROBLEMS = 100;
@@ -25,33 +26,22 @@ export function writeInquiry(task: Task, kind: Kind, instructions: string, attac
     ["You asked", question],
     ["The lead then said", message],
   ]);
-  const returns = returnsOf(task).map(
-    ({ message, requested_changes }) => `${message}\n\n${bullets(requested_changes)}`,
-  );
+  const returns = returnsOf(task);
   return sections([
     // A direct call has it as its system prompt.
     ["Your job", boxed && kind.prompt],
     ...attached,
-    ["Goal", spec.goal],
-    ["Plan", spec.plan],
-    ["Acceptance criteria", bullets(spec.acceptance_criteria)],
-    ["Constraints", bullets(spec.constraints)],
-    ["Out of scope", bullets(spec.out_of_scope)],
+    ...goalSections(spec),
     ["Where to look", boxed && !spec.allowed_paths.includes(".") && bullets(spec.allowed_paths)],
     ...materialOf(task),
     ["The repository's own instructions", instructions && fenced(instructions)],
     ...turns,
     ["Your last answer", answer && (failed ?? returns[0]) && fenced(describeAnswer(answer, { quotes: true }))],
     ["What the checks found wrong with it", failed && bullets(failed.problems.slice(0, MAX_PROBLEMS))],
-    ["From the reviewer", returns.join("\n\n")],
+    ["From the reviewer", fromReviewer(returns)],
     ["Rules", boxed && rules(task)],
     ["How to answer", kind.output === "answer" && format(task, kind)],
   ]);
-}
-
-/** Models or authors wrote it, so it is fenced. */
-export function materialOf({ material = [] }: Task): Section[] {
-  return material.map(({ title, text }) => [title, fenced(text)]);
 }
 
 function rules({ withheld }: Task): string {

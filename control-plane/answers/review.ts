@@ -50,17 +50,31 @@ async function excerptsOf(services: Services, task: Task, citations: Citation[])
   const view = await storedView(services, snapshot, snapshot.tree, task);
   using objects = (await services.repositories.open(snapshot.repository, [view])).objects();
   const tree = new Tree(objects, view);
+  const byPath = new Map<string, Citation[]>();
   // The diff shows the lines that it removes.
-  const current = citations.filter(({ before }) => !before);
+  for (const citation of citations.filter(({ before }) => !before)) {
+    if (!byPath.has(citation.path)) byPath.set(citation.path, []);
+    byPath.get(citation.path)?.push(citation);
+  }
   const excerpts: string[] = [];
-  for (const path of new Set(current.map((citation) => citation.path))) {
+  for (const [path, spans] of byPath) {
     const entry = await tree.fileAt(toRaw(path));
     const text = entry && textOf(await objects.head(entry.oid, MAX_CITED_BYTES));
-    const spans = current.filter((citation) => citation.path === path);
-    const isNear = (at: number): boolean =>
-      spans.some(({ line = 1, end_line = line }) => at >= line - CONTEXT && at <= end_line + CONTEXT);
-    const lines = text?.split("\n").flatMap((line, at) => (isNear(at + 1) ? `${String(at + 1)}\t${line}` : []));
-    if (lines) excerpts.push(`${JSON.stringify(path)}:\n${lines.join("\n")}`);
+    if (text !== undefined) excerpts.push(`${JSON.stringify(path)}:\n${linesAround(text, spans).join("\n")}`);
   }
   return excerpts;
+}
+
+/** Each line that is near a span, once and with its number. */
+export function linesAround(text: string, spans: Pick<Citation, "line" | "end_line">[]): string[] {
+  const lines = text.split("\n");
+  const shown: string[] = [];
+  let next = 1;
+  for (const { line = 1, end_line = line } of spans.toSorted((a, b) => (a.line ?? 1) - (b.line ?? 1))) {
+    const last = Math.min(end_line + CONTEXT, lines.length);
+    for (next = Math.max(next, line - CONTEXT); next <= last; next++) {
+      shown.push(`${String(next)}\t${String(lines[next - 1])}`);
+    }
+  }
+  return shown;
 }

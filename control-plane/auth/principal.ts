@@ -54,3 +54,8 @@ export async function findUser(db: Tx, name: string): Promise<Principal | undefi
   });
   return row ? toPrincipal(row, Grant.array().parse(row.grants)) : undefined;
 }
+
+/** An agent that must say which model it is, and has not. */
+export function isUndeclared({ kind, service, fingerprint, token }: Actor & Pick<Principal, "token">): boolean {
+  return kind === "agent" && !service && fingerprint === undefined && !token?.predatesFingerprints;
+}

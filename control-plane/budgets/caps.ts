@@ -1,4 +1,5 @@
 import { shortName } from "../../proto/access.js";
+import type { Actor } from "../../proto/actor.js";
 import { WARN_AT, type Budget } from "../../proto/budget.js";
 import type { ServerConfig } from "../../proto/config.js";
 import type { Brief, Task } from "../../proto/task.js";
@@ -22,6 +23,14 @@ export interface Cap extends Omit<Budget, "usd"> {
 }
 
 export type Payer = Pick<Brief, "created_by" | "repository_name" | "budget_micro_usd">;
+
+export function payerOf(created_by: Actor, repository_name: string, budget_usd: number | undefined): Payer {
+  return { created_by, repository_name, budget_micro_usd: budget_usd === undefined ? null : toMicroUsd(budget_usd) };
+}
+
+export function toMicroUsd(usd: number): number {
+  return Math.round(usd * 1e6);
+}
 
 /** A checkout goes by its folder's name, so that everyone's copies of a repository are one. */
 export function accountOf({ created_by, repository_name }: Omit<Payer, "budget_micro_usd">): Account {
@@ -60,7 +69,7 @@ export function capsOn(budgets: Budget[], account: Partial<Account>): Cap[] {
   return [...named, ...general].map(({ usd, ...budget }) => ({
     ...budget,
     name: subject({ usd, ...budget }),
-    microUsd: Math.round(usd * 1e6),
+    microUsd: toMicroUsd(usd),
     configured: true,
   }));
 }

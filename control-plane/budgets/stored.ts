@@ -6,6 +6,7 @@ import { HttpFailure } from "../errors.js";
 import { appendToLedger, type Happening } from "../ledger/ledger.js";
 import type { Tx } from "../prisma/database.js";
 import type { Services } from "../services.js";
+import { toMicroUsd } from "./caps.js";
 
 // The budgets that admins set. Each replica keeps them in `config.budgets`, where they hold just as the file's do.
 
@@ -39,7 +40,7 @@ function columnsOf({ per, name, every }: BudgetKey): Record<keyof BudgetKey, str
 
 export function setBudget(services: Services, budget: Budget, by: Actor): Promise<void> {
   const { per, name, every, usd, warn_at } = budget;
-  const micro_usd = Math.round(usd * 1e6);
+  const micro_usd = toMicroUsd(usd);
   const row = { ...columnsOf(budget), microUsd: micro_usd, warnAt: warn_at };
   return change(services, { type: "budget_set", data: { per, name, every, micro_usd, warn_at, by } }, (tx) =>
     tx.storedBudget.upsert({ where: { per_name_every: columnsOf(budget) }, create: row, update: row }),

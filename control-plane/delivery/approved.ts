@@ -4,6 +4,7 @@ import type { Approval, Evidence } from "../../proto/evidence.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import { listSome } from "../../proto/text.js";
+import { failureFor } from "../endings.js";
 import { loadCurrentDelta } from "../evidence/deltas.js";
 import type { Fetched } from "../remotes/mirrors.js";
 import type { Remote } from "../remotes/registry.js";
@@ -25,8 +26,7 @@ export async function loadApproved({ db }: Services, task: Task): Promise<Approv
   const { approval, snapshot } = task;
   const evidence = evidenceOf(task);
   if (!approval || !evidence || !isApproved(task, approval.binding)) {
-    const { status, message } = undeliverable(task);
-    throw new Failure(status, message);
+    throw failureFor(undeliverable(task));
   }
   if (snapshot.base_commit === null) {
     throw new Failure(

@@ -6,6 +6,7 @@ import type { PushRequest } from "../../proto/remote.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import { count, listSome } from "../../proto/text.js";
+import { splitNext } from "../endings.js";
 import type { Forge } from "../forges/forge.js";
 import { openForge } from "../forges/open.js";
 import { withLock } from "../lock.js";
@@ -164,9 +165,9 @@ function requireForge({ stopping, configPath }: Services, { name, link }: Remote
 }
 
 function withProgress({ status, message, details }: Failure, id: string, done: Push | undefined): Failure {
-  const [cause, next = "repeat the same command"] = message.split(/\nNext: /);
+  const { cause, next = "repeat the same command" } = splitNext(message);
   const state = done
     ? `The branch ${done.branch} was pushed${done.pull_request ? `, and has the pull request ${done.pull_request.url}` : ""}. A repeat finishes the rest.`
     : "The approved change is kept.";
-  return new Failure(status, `${String(cause)}\n${state}\nNext: ${next}`, { ...details, id, push: done ?? null });
+  return new Failure(status, `${cause}\n${state}\nNext: ${next}`, { ...details, id, push: done ?? null });
 }

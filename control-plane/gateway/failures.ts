@@ -1,8 +1,8 @@
 import type { Task } from "../../proto/task.js";
 import { CallOutcome } from "../../proto/usage.js";
+import type { Ending } from "../endings.js";
 import type { Tx } from "../prisma/database.js";
 import type { Services } from "../services.js";
-import type { Ending } from "../tasks/lifecycle/explain.js";
 import { findTask } from "../tasks/lookup.js";
 import type { Call, Settlement } from "./calls.js";
 import { keySource } from "./providers.js";

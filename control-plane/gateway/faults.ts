@@ -1,5 +1,5 @@
 import type { FailureStatus } from "../../proto/status.js";
-import { clip, count, plain } from "../../proto/text.js";
+import { count } from "../../proto/text.js";
 import type { CallOutcome, Tokens } from "../../proto/usage.js";
 import { distinctModels } from "./calls.js";
 import type { Exchange } from "./exchange.js";
@@ -7,7 +7,7 @@ import { waitOf } from "./limits.js";
 import { speaksOf } from "./protocols/causes.js";
 import type { ProviderError } from "./protocols/errors.js";
 import type { Inquiry, Stop } from "./protocols/protocol.js";
-import { keySource, withoutKey, type Provider } from "./providers.js";
+import { keySource, quoteProvider, type Provider } from "./providers.js";
 
 // Why an exchange is no answer, and whether to ask again.
 
@@ -45,7 +45,7 @@ export function faultOf(result: Exchange, asked: Asked): Fault | undefined {
       waitSeconds: waitOf(result.headers, result.error),
     };
   }
-  const cause = quote(result.cause, provider);
+  const cause = quoteProvider(result.cause, provider);
   if (result.received) return { ...cut(`${named(provider)} hung up before it answered: ${cause}.`), brief: true };
   const message = `${named(provider)} cannot be reached (providers.${provider.name}.base_url): ${cause}.`;
   return { status: "provider_unavailable", outcome: "unreachable", message, brief: true };
@@ -58,7 +58,8 @@ function replyFault(result: Extract<Exchange, { kind: "reply" }>, asked: Asked):
   const reply = `The reply from the provider "${provider.name}"`;
   const models = distinctModels(meter.models);
   if (oversized) return cut(`${reply} is far too large to be an answer.`);
-  if (models.length > 1) return invalid(`${reply} names several models: ${quote(models.join(", "), provider)}.`);
+  if (models.length > 1)
+    return invalid(`${reply} names several models: ${quoteProvider(models.join(", "), provider)}.`);
   if (stop && stop.kind !== "finished") return stopFault(stop, asked);
   if (meter.error) {
     const fault = errorFault(meter.error, asked);
@@ -73,7 +74,7 @@ function replyFault(result: Extract<Exchange, { kind: "reply" }>, asked: Asked):
 }
 
 function stopFault({ kind, reason }: Stop, { provider, inquiry }: Asked): Fault {
-  const why = quote(reason, provider);
+  const why = quoteProvider(reason, provider);
   switch (kind) {
     case "length":
       return cut(
@@ -98,7 +99,7 @@ function errorFault(error: ProviderError, { provider, route, inquiry }: Asked, h
   const plainer = http === 400 || http === 422 ? plainerThan(inquiry, error) : undefined;
   const fault = (what: string, setting?: string): Fault => {
     const where = [http ? `HTTP ${String(http)}` : "during its reply", setting].filter(Boolean).join("; ");
-    const message = `${named(provider)} ${what} (${where}): ${quote(error.message, provider)}.`;
+    const message = `${named(provider)} ${what} (${where}): ${quoteProvider(error.message, provider)}.`;
     return { status: "provider_unavailable", outcome: "provider_error", message };
   };
   const baseUrl = `providers.${provider.name}.base_url`;
@@ -154,9 +155,3 @@ export const subjectOf = ({ prose }: Inquiry): string => (prose ? "The model" : 
 const named = ({ name }: Provider): string => `The provider "${name}"`;
 const cut = (message: string): Fault => ({ status: "transport_error", outcome: "cut", message });
 const invalid = (message: string): Fault => ({ status: "transport_error", outcome: "provider_error", message });
-
-/** On one line, so that a provider's words cannot pass for the "Next:" line of a message. */
-function quote(words: string, provider: Provider): string {
-  const line = withoutKey(plain(words), provider).replace(/\s+/g, " ").trim();
-  return clip(line.replace(/\.$/, ""), 500) || "no reason was given";
-}

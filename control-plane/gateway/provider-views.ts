@@ -1,6 +1,7 @@
 import type { ProviderView } from "../../proto/fleet.js";
 import { Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
+import { causeOf } from "../endings.js";
 import { providerOf } from "../health/keys.js";
 import type { Services } from "../services.js";
 import { activePauses, NO_END, statePause, type ActivePause } from "./pauses.js";
@@ -66,7 +67,7 @@ function judge(
     providerOf(services, name);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    return { state: "no_key", message: error.message.replace(/\nNext: .*/s, "") };
+    return { state: "no_key", message: causeOf(error) };
   }
   if (!recent) return { state: "idle", message: "It has had no call in the last hour." };
   const { calls, failures, latest } = recent;

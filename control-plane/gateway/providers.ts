@@ -1,16 +1,15 @@
 import { readFileSync } from "node:fs";
 import type { ProviderConfig } from "../../proto/provider.js";
 import { codeOf, Failure } from "../../proto/status.js";
+import { clip, plain } from "../../proto/text.js";
 import { mask, remember } from "../secrets/known.js";
-import type { Services } from "../services.js";
+import type { Settings } from "../services.js";
 
 export interface Provider extends ProviderConfig {
   name: string;
   /** Absent for a provider that takes none, such as a local one. */
   key?: string;
 }
-
-type Settings = Pick<Services, "config" | "configPath">;
 
 /** The only code that reads a key. A file is read on every call, so a key can be rotated without a restart. */
 export function findProvider({ config, configPath }: Settings, name: string): Provider {
@@ -42,4 +41,10 @@ export function keySource({ key_env, key_file }: Partial<ProviderConfig>): strin
 /** Some providers quote the key that they reject. Here even a short one is taken out. */
 export function withoutKey(text: string, { key }: Provider): string {
   return mask(key ? text.replaceAll(key, "[key]") : text);
+}
+
+/** On one line, so that a provider's words cannot pass for the "Next:" line of a message. */
+export function quoteProvider(words: string, provider: Provider, length = 500): string {
+  const line = withoutKey(plain(words), provider).replace(/\s+/g, " ").trim();
+  return clip(line.replace(/\.$/, ""), length) || "no reason was given";
 }

@@ -4,6 +4,7 @@ import { send } from "../../proto/http.js";
 import { messageOf } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
 import { NO_TOKENS } from "../../proto/usage.js";
+import { abortOnClose, pickHeaders } from "../relaying.js";
 import type { Settlement } from "./calls.js";
 import type { Dialect, OwnStatus } from "./dialects/dialect.js";
 import { endpoint, keyHeaders, MAX_ERROR_BYTES, mayHaveArrived, tokensOfError } from "./exchange.js";
@@ -36,11 +37,7 @@ export function refuse(response: ServerResponse, dialect: Dialect, code: OwnStat
 /** Passes one call to the provider, and its reply back as it arrives. */
 export async function relay(provider: Provider, request: Outgoing, response: ServerResponse): Promise<Relayed> {
   const { dialect } = request;
-  const hungUp = new AbortController();
-  if (response.destroyed) hungUp.abort();
-  response.once("close", () => {
-    hungUp.abort();
-  });
+  const hungUp = abortOnClose(response);
   let reply: IncomingMessage;
   try {
     reply = await send(endpoint(provider, request.path), {
@@ -73,7 +70,7 @@ async function relayAnswer(
   response: ServerResponse,
   hungUp: AbortSignal,
 ): Promise<Relayed> {
-  response.writeHead(200, pick(reply.headers, REPLY_HEADERS));
+  response.writeHead(200, pickHeaders(reply.headers, REPLY_HEADERS));
   // Otherwise they go out with the first event, in one write.
   if (reply.readableLength === 0) response.flushHeaders();
   let broken: string | undefined;
@@ -104,7 +101,7 @@ async function relayError(provider: Provider, reply: IncomingMessage, response: 
   const body = withoutKey((await readAtMost(reply, MAX_ERROR_BYTES).catch(() => "")).toString(), provider);
   // Claude Code would retry a bad key for three minutes.
   const headers = {
-    ...pick(reply.headers, REPLY_HEADERS),
+    ...pickHeaders(reply.headers, REPLY_HEADERS),
     ...(httpStatus === 401 ? { "x-should-retry": "false" } : {}),
   };
   const error = errorOf(body);
@@ -122,12 +119,8 @@ async function relayError(provider: Provider, reply: IncomingMessage, response: 
 function upstreamHeaders({ dialect, headers }: Outgoing, provider: Provider): OutgoingHttpHeaders {
   return {
     ...keyHeaders(provider, dialect.protocol),
-    ...pick(headers, /^(user-agent|accept)$/),
-    ...pick(headers, dialect.headers),
+    ...pickHeaders(headers, /^(user-agent|accept)$/),
+    ...pickHeaders(headers, dialect.headers),
     "content-type": "application/json",
   };
-}
-
-function pick(headers: IncomingHttpHeaders, names: RegExp): OutgoingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => names.test(name)));
 }

@@ -5,6 +5,7 @@ import { Failure } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
 import { LeaseHeaders, leaseOf, withLease, type Lease } from "../fleet/leases.js";
 import { outageBehind } from "../outage.js";
+import { abortOnClose } from "../relaying.js";
 import type { Api, Services } from "../services.js";
 import { hasAgent } from "../tasks/lifecycle/move.js";
 import { admit, type Fence, type Intend, type Intent } from "./admission.js";
@@ -56,10 +57,7 @@ async function serveCall(
   }
   const body = await readAtMost(request, MAX_MODEL_REQUEST_BYTES + 1);
 
-  const hungUp = new AbortController();
-  response.once("close", () => {
-    hungUp.abort();
-  });
+  const hungUp = abortOnClose(response);
   const fence: Fence = (work) => withLease(services, lease, work);
   let inspecting = 0;
   const intend: Intend<Intent & Inspection> = (task, { invocation, capped }) => {

@@ -4,6 +4,7 @@ import { distinct } from "../../proto/distinct.js";
 import { Topic, type Canary, type Check } from "../../proto/health.js";
 import { isActive } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
+import { splitNext } from "../endings.js";
 import { HttpFailure } from "../errors.js";
 import { identify } from "../routing/catalogue.js";
 import { bareName } from "../routing/catalogue/spelling.js";
@@ -47,7 +48,7 @@ function judge(
   }
   if (status !== "ok") {
     // A task's own next step is to carry on, which nobody wants of a canary.
-    const [cause = "", next = look] = task.message.split("\nNext: ");
+    const { cause, next = look } = splitNext(task.message);
     const remedy = next
       .replace(/, then countersign .*/s, "")
       .replace(/^countersign budget .*/, "give a larger --budget");

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { formatTree } from "../../git/objects.js";
 import { sha256 } from "../../proto/hash.js";
 import type { CanaryRequest } from "../../proto/health.js";
@@ -8,13 +7,14 @@ import type { Brief } from "../../proto/task.js";
 import { TaskInput } from "../../proto/task-spec.js";
 import { clip } from "../../proto/text.js";
 import { actorOf, type Principal } from "../auth/principal.js";
-import { capsFor } from "../budgets/caps.js";
+import { capsFor, payerOf } from "../budgets/caps.js";
 import { activePauses, describePause } from "../gateway/pauses.js";
 import { unfitness } from "../routing/fitness.js";
 import { effortFor } from "../routing/limits.js";
 import { chooseWorkers } from "../routing/workers.js";
 import type { Services } from "../services.js";
 import { openSnapshot, resolveBasis } from "../tasks/intake/basis.js";
+import { newTaskId } from "../tasks/names.js";
 import { accept } from "../tasks/submit.js";
 import { changeTask } from "../tasks/transaction.js";
 import { providerOf } from "./keys.js";
@@ -30,11 +30,7 @@ export const CANARY_MINUTES = 15;
 /** Returns its task's id. */
 export async function sendCanary(services: Services, principal: Principal, request: CanaryRequest): Promise<string> {
   const { route: name, budget_usd } = request;
-  const payer = {
-    created_by: actorOf(principal),
-    repository_name: REPOSITORY.name,
-    budget_micro_usd: budget_usd === undefined ? null : Math.round(budget_usd * 1e6),
-  };
+  const payer = payerOf(actorOf(principal), REPOSITORY.name, budget_usd);
   const parties = await partiesOf(services, name, capsFor(services.config, payer).length > 0);
   using opened = await openSnapshot(services, await emptySnapshot(services, principal), REPOSITORY.name);
   const { goal, gates } = TaskInput.parse({ goal: CANARY_GOAL, gates: [{ argv: ["true"] }] });
@@ -49,7 +45,7 @@ export async function sendCanary(services: Services, principal: Principal, reque
   };
   const { basis } = await resolveBasis(services, opened, { spec, policy: opened.policy });
   const brief = {
-    id: randomBytes(6).toString("hex"),
+    id: newTaskId(),
     ...basis,
     ...payer,
     ...parties,

@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import { Topic, type Check } from "../../proto/health.js";
 import { Failure } from "../../proto/status.js";
 import { findProvider, keySource, type Provider } from "../gateway/providers.js";
-import type { Settings } from "../routing/fitness.js";
+import type { Settings } from "../services.js";
 
 /** Some keys would pass for a variable's name, and people paste them in its place. */
 const LIKE_A_KEY = /^(?=.*[a-z])(?=.*\d)[\w.-]{30,}$/;

@@ -5,16 +5,15 @@ import { PRESETS } from "../../proto/presets.js";
 import type { ProtocolName } from "../../proto/provider.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
-import { clip, plain } from "../../proto/text.js";
 import { endpoint, keyHeaders } from "../gateway/exchange.js";
 import { protocolOf } from "../gateway/protocols/choose.js";
 import { errorOf } from "../gateway/protocols/errors.js";
 import { lenient, Word } from "../gateway/protocols/protocol.js";
-import { keySource, withoutKey, type Provider } from "../gateway/providers.js";
+import { keySource, quoteProvider, type Provider } from "../gateway/providers.js";
 
 // Asks a provider which models it has. No vendor charges for that.
 
-export const LISTING_LIMITS = { pages: 50, megabytes: 16, seconds: 20 };
+const LISTING_LIMITS = { pages: 50, megabytes: 16, seconds: 20 };
 
 type Query = Record<string, string>;
 
@@ -82,8 +81,7 @@ export async function fetchListing(
   const signal = AbortSignal.any([stopping, timeout]);
   const failure = (what: string, next = `check providers.${provider.name}.base_url`): Failure =>
     new Failure("provider_unavailable", `The provider "${provider.name}" ${what}.\nNext: ${next}`);
-  const quote = (words: string): string =>
-    clip(plain(withoutKey(words, provider)).replace(/\s+/g, " ").trim().replace(/\.$/, ""), 300);
+  const quote = (words: string): string => quoteProvider(words, provider, 300);
 
   const names = new Set<string>();
   let room = limits.megabytes * 2 ** 20;
@@ -100,7 +98,7 @@ export async function fetchListing(
     }
     if (pages === 0 && [404, 405, 501].includes(status)) return null;
     if (status !== 200) {
-      const said = `(HTTP ${String(status)}): ${quote(errorOf(body.toString()).message) || "no reason was given"}`;
+      const said = `(HTTP ${String(status)}): ${quote(errorOf(body.toString()).message)}`;
       const fix = status === 429 || status >= 500 ? "try again later" : `check ${keySource(provider)}`;
       throw failure(`did not list its models ${said}`, status < 400 ? undefined : fix);
     }

@@ -3,8 +3,8 @@ import type { ProviderConfig } from "../../proto/provider.js";
 import { NO_TOKENS } from "../../proto/usage.js";
 import { priceOf, unpriced } from "../gateway/prices.js";
 import { identify } from "../routing/catalogue.js";
-import type { Settings } from "../routing/fitness.js";
 import { cannotWork } from "../routing/workers.js";
+import type { Settings } from "../services.js";
 import { isListed, isMismatch, isMoving, newestOf } from "./lineage.js";
 import { readListings, type Listing, type Store } from "./listings.js";
 

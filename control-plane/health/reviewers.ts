@@ -5,10 +5,10 @@ import type { Reviewer } from "../../proto/review.js";
 import { Route } from "../../proto/route.js";
 import { Failure } from "../../proto/status.js";
 import { identify } from "../routing/catalogue.js";
-import type { Settings } from "../routing/fitness.js";
 import { isTopRung, sameModel } from "../routing/identity.js";
 import { chooseReviewer, NoReviewer } from "../routing/reviewer.js";
 import { lookUp, serverDemands, type Facts } from "../routing/rules.js";
+import type { Settings } from "../services.js";
 import type { Seen } from "./pins.js";
 
 const ORDINARY: Facts = { class: "bulk_code", risk: "low", private: false, paths: [] };

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { repeat } from "../loop.js";
 import type { Services } from "../services.js";
 import { cancelLateCanaries } from "./canary.js";
 import { finishDailyTurn, providersInUse, renewListing, takeDailyTurn, type Store } from "./listings.js";
@@ -7,17 +7,11 @@ import { pinsOf, readSeen } from "./pins.js";
 const LOOK_MS = 60_000;
 
 /** Any number of replicas may run it. */
-export async function keepWatch(services: Services): Promise<void> {
-  const { stopping, log } = services;
-  while (!stopping.aborted) {
-    try {
-      await cancelLateCanaries(services);
-      await checkDrift(services);
-    } catch (error) {
-      log.warn({ err: error }, "a health check failed");
-    }
-    await sleep(LOOK_MS, undefined, { signal: stopping }).catch(() => undefined);
-  }
+export function keepWatch(services: Services): Promise<void> {
+  return repeat(services, { everyMs: LOOK_MS, failure: "a health check failed" }, async () => {
+    await cancelLateCanaries(services);
+    await checkDrift(services);
+  });
 }
 
 /** Asks each provider whose day has come, and logs the drift of its pins. */

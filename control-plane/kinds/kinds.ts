@@ -3,11 +3,10 @@ import type { ServerConfig } from "../../proto/config.js";
 import { COUNCIL } from "../../proto/council.js";
 import { isHidden } from "../../proto/gate.js";
 import { CHANGE, Kind, KindConfig, KindList } from "../../proto/kind.js";
-import { Failure } from "../../proto/status.js";
+import { refusal } from "../../proto/status.js";
 import type { TaskInput } from "../../proto/task-spec.js";
 import { compileSchema } from "../answers/schema.js";
-import type { Settings } from "../routing/fitness.js";
-import type { Api, Services } from "../services.js";
+import type { Api, Services, Settings } from "../services.js";
 
 function kindsOf({ kinds }: ServerConfig): Map<string, KindConfig> {
   const builtIn = Object.entries(BUILT_IN_KINDS).map(([name, kind]) => [name, KindConfig.parse(kind)] as const);
@@ -16,24 +15,23 @@ function kindsOf({ kinds }: ServerConfig): Map<string, KindConfig> {
 
 /** Undefined for a plain change. Attached files take the place of a sandbox. */
 export function resolveKind({ config, configPath }: Settings, task: TaskInput, attached: boolean): Kind | undefined {
-  const refuse = (message: string): Failure => new Failure("needs_context", message);
   const name = task.kind?.replace(/^summarize$/, "summarise") ?? CHANGE;
   const kinds = kindsOf(config);
   const kind = kinds.get(name);
-  if (!kind && name === COUNCIL) throw refuse("A council is started by itself.\nNext: countersign council");
+  if (!kind && name === COUNCIL) throw refusal("A council is started by itself.\nNext: countersign council");
   if (!kind && name !== CHANGE) {
     const known = [CHANGE, ...kinds.keys()].join(", ");
-    throw refuse(`Unknown kind "${name}". Choose one of ${known}, or add it under kinds in ${configPath}.`);
+    throw refusal(`Unknown kind "${name}". Choose one of ${known}, or add it under kinds in ${configPath}.`);
   }
   if (!kind || kind.output === "delta") {
-    if (task.schema ?? attached) throw refuse(`A ${name} gives a delta, so it takes no schema and no attachment.`);
+    if (task.schema ?? attached) throw refusal(`A ${name} gives a delta, so it takes no schema and no attachment.`);
     return kind && Kind.parse({ ...kind, name });
   }
   // A hidden one only says what to hide.
   if (!task.gates.every(isHidden)) {
-    throw refuse(`The kind ${name} gives an answer, and changes nothing for a gate to check.`);
+    throw refusal(`The kind ${name} gives an answer, and changes nothing for a gate to check.`);
   }
-  if (task.schema && kind.schema) throw refuse(`The kind ${name} has a schema of its own.`);
+  if (task.schema && kind.schema) throw refusal(`The kind ${name} has a schema of its own.`);
   const schema = task.schema ?? kind.schema;
   if (schema) compileSchema(schema, task.schema ? "The schema" : `kinds.${name}.schema in ${configPath}`);
   const output = schema ? "answer" : kind.output;

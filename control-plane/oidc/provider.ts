@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import * as client from "openid-client";
 import { isPrivateUrl, type OidcConfig } from "../../proto/oidc-config.js";
 import { codeOf } from "../../proto/status.js";
+import { readAtMost } from "../../proto/streams.js";
 import type { Outbound } from "../outbound.js";
 import { identify, type Identity } from "./claims.js";
 import type { Flow } from "./flow.js";
@@ -95,14 +96,9 @@ async function fetchThrough(outbound: Outbound, url: URL, options: client.Custom
   const reply = await outbound.send(url, { method, headers, body, signal }).catch((error: unknown) => {
     throw new Error(outbound.explain(url, error));
   });
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of reply as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > MOST_BYTES) throw new Error(`${url.origin}${url.pathname} sent more than 4 MB`);
-    chunks.push(chunk);
-  }
-  return new Response(size > 0 ? Buffer.concat(chunks) : null, {
+  const bytes = await readAtMost(reply, MOST_BYTES + 1);
+  if (bytes.length > MOST_BYTES) throw new Error(`${url.origin}${url.pathname} sent more than 4 MB`);
+  return new Response(bytes.length > 0 ? bytes : null, {
     status: reply.statusCode,
     headers: Object.entries(reply.headers).map(([name, value]): [string, string] => [name, String(value)]),
   });

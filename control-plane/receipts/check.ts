@@ -5,6 +5,7 @@ import { Claims } from "../../proto/receipt.js";
 import { Envelope, FLAWS, openReceipt, type Receipt } from "../../proto/receipt-envelope.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
+import { failureFor } from "../endings.js";
 import { KEY_VARIABLE } from "../remotes/vault.js";
 import { isMax } from "../review/authority.js";
 import type { Services } from "../services.js";
@@ -20,8 +21,7 @@ export async function loadReceipt({ db, keyring }: Services, task: Task): Promis
   const { id, approval } = task;
   const details = { id, applied: false };
   if (!approval || !isApproved(task, approval.binding)) {
-    const { status, message } = undeliverable(task);
-    throw new Failure(status, message, details);
+    throw failureFor(undeliverable(task), details);
   }
   const stale = (what: string, next = "run the task again"): Failure =>
     new Failure("approval_stale", `The receipt of task ${id} ${what}.\nNext: ${next}`, details);

@@ -1,10 +1,10 @@
 import { riskOf } from "../../proto/demands.js";
-import { signReceipt } from "../../proto/receipt-envelope.js";
 import { statementOf, type Predicate } from "../../proto/receipt.js";
+import { signReceipt } from "../../proto/receipt-envelope.js";
 import { Failure } from "../../proto/status.js";
 import { isLed } from "../../proto/tree.js";
 import { loadCurrentDelta } from "../evidence/deltas.js";
-import { spendByTask } from "../gateway/calls.js";
+import { spendByTask } from "../gateway/records.js";
 import { appendToLedger, readHead } from "../ledger/ledger.js";
 import { ownersOf, pathsOf } from "../review/authority.js";
 import { servedIn, servedToWorkers } from "../review/independence.js";

@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
-import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:http";
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
 import { PROBLEM_HEADER, type RegistryConfig, type RegistryProblem } from "../../proto/registries.js";
 import { codeOf, Failure } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
+import { abortOnClose, pickHeaders } from "../relaying.js";
 import type { Services } from "../services.js";
 import { destinationOf } from "./allowlist.js";
 
@@ -46,15 +47,14 @@ export async function relayToRegistry(
     return;
   }
 
-  const gone = new AbortController();
-  response.once("close", gone.abort.bind(gone));
+  const gone = abortOnClose(response);
   const timer = setTimeout(gone.abort.bind(gone), ANSWER_MS, new Error("it gave no answer within a minute"));
   let reply: IncomingMessage;
   let token: RegistryConfig["authorization"];
   try {
     token = registry && authorizationFor(...registry);
     const headers: OutgoingHttpHeaders = {
-      ...only(REQUEST_HEADERS, request.headers),
+      ...pickHeaders(request.headers, REQUEST_HEADERS),
       ...(token && { authorization: token.value }),
     };
     const body = gitFetch ? await readAtMost(request, MAX_GIT_REQUEST_BYTES) : undefined;
@@ -69,7 +69,7 @@ export async function relayToRegistry(
   }
 
   const code = reply.statusCode ?? 502;
-  const headers = only(REPLY_HEADERS, reply.headers);
+  const headers = pickHeaders(reply.headers, REPLY_HEADERS);
   if (code < 300) {
     await pipeline(reply, response.writeHead(code, headers));
     return;
@@ -88,10 +88,6 @@ export async function relayToRegistry(
   else if (secret && String(headers.location).includes(secret)) {
     refuse(403, "denied", `${answered}, with the token in its address.`);
   } else response.writeHead(code, headers.location ? { location: headers.location } : {}).end();
-}
-
-function only(names: RegExp, headers: IncomingHttpHeaders): OutgoingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => names.test(name)));
 }
 
 /** Read for every request, so that a token in a file can be rotated without a restart. */

@@ -1,7 +1,7 @@
 import type { ForgeHost } from "../../proto/forge.js";
 import { parseGitUrl, type GitUrl } from "../../proto/git-url.js";
 import { Failure } from "../../proto/status.js";
-import type { Services } from "../services.js";
+import type { Settings } from "../services.js";
 
 /** A repository on a host that the configuration lists. The server reaches no other. */
 export interface Location extends GitUrl {
@@ -14,7 +14,7 @@ export function isHttp({ protocol }: URL): boolean {
   return protocol === "https:" || protocol === "http:";
 }
 
-export function locate({ config, configPath }: Pick<Services, "config" | "configPath">, typed: string): Location {
+export function locate({ config, configPath }: Settings, typed: string): Location {
   const parsed = parseGitUrl(typed);
   if ("problem" in parsed) throw new Failure("needs_context", `A repository's URL ${parsed.problem}.`);
   const hosts = config.forges.hosts.toSorted((a, b) => b.url.length - a.url.length);

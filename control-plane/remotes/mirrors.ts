@@ -2,6 +2,7 @@ import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Mirror, type RemoteRefs } from "../../git/mirror.js";
 import { Failure } from "../../proto/status.js";
+import { Turns } from "../turns.js";
 import type { Link } from "./link.js";
 import type { Remote } from "./registry.js";
 
@@ -13,7 +14,7 @@ export interface Fetched extends RemoteRefs {
 /** This replica's copies of registered repositories. They are a cache: whatever is deleted is fetched again. */
 export class Mirrors {
   private readonly folder: string;
-  private readonly opened = new Map<string, { mirror: Mirror; turn: Promise<unknown> }>();
+  private readonly opened = new Map<string, { mirror: Mirror; turns: Turns }>();
 
   constructor(home: string) {
     this.folder = join(home, "cache", "mirrors");
@@ -55,16 +56,14 @@ export class Mirrors {
 
   /** Two fetches into one repository would fail on each other's locks. */
   private inTurn<T>(name: string, work: (mirror: Mirror) => Promise<T>): Promise<T> {
-    const entry = this.open(name);
-    const result = entry.turn.then(() => work(entry.mirror));
-    entry.turn = result.catch(() => undefined);
-    return result;
+    const { mirror, turns } = this.open(name);
+    return turns.take(() => work(mirror));
   }
 
-  private open(name: string): { mirror: Mirror; turn: Promise<unknown> } {
+  private open(name: string): { mirror: Mirror; turns: Turns } {
     const folder = join(this.folder, name);
     const kept = existsSync(folder) ? this.opened.get(name) : undefined;
-    const entry = kept ?? { mirror: new Mirror(folder), turn: Promise.resolve() };
+    const entry = kept ?? { mirror: new Mirror(folder), turns: new Turns() };
     this.opened.set(name, entry);
     return entry;
   }

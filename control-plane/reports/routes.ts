@@ -5,19 +5,13 @@ import { TaskView } from "../../proto/task.js";
 import { repositoriesOf } from "../auth/roles.js";
 import { dryRun } from "../routing/routes.js";
 import type { Api, Services } from "../services.js";
-import { viewTask } from "../tasks/queries.js";
 import { TaskParams } from "../tasks/params.js";
+import { viewTask } from "../tasks/queries.js";
 import { submit } from "../tasks/submit.js";
-import { summariseUntilStopped } from "./loop.js";
 import { listReplayable, replayOf } from "./replay.js";
 import { writeReport } from "./report.js";
 
 export function reportRoutes(api: Api, services: Services): void {
-  let summarising = Promise.resolve();
-  api.addHook("onListen", () => {
-    summarising = summariseUntilStopped(services);
-  });
-  api.addHook("onClose", () => summarising);
   const config = { access: { role: "member", of: "task" } } as const;
   api.get(
     "/v1/report",

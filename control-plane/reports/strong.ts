@@ -2,7 +2,7 @@ import { heightOf } from "../../proto/route.js";
 import { Failure } from "../../proto/status.js";
 import { NO_TOKENS, type Tokens } from "../../proto/usage.js";
 import { priceOf } from "../gateway/prices.js";
-import type { Settings } from "../routing/fitness.js";
+import type { Settings } from "../services.js";
 
 /** The model that the work might have gone to instead. */
 export interface Strong {

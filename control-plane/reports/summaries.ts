@@ -1,6 +1,7 @@
 import { distinct } from "../../proto/distinct.js";
 import { Grouping } from "../../proto/report.js";
 import type { Db, Tx } from "../prisma/database.js";
+import { Turns } from "../turns.js";
 import { Facts, readFacts } from "./facts.js";
 import { Tally, type Sign } from "./tally.js";
 
@@ -15,7 +16,7 @@ const CURSOR = "reports";
 const STEP = 10_000;
 
 /** Whoever is waiting here holds no connection. */
-const queues = new WeakMap<Db, Promise<unknown>>();
+const queues = new WeakMap<Db, Turns>();
 
 /** Once it returns, the tallies hold all that had happened when it was called. */
 export async function catchUp(db: Db, signal?: AbortSignal): Promise<void> {
@@ -25,13 +26,10 @@ export async function catchUp(db: Db, signal?: AbortSignal): Promise<void> {
            (SELECT max(held_until) FROM model_call) IS NOT NULL AS calling`;
   if (!stand || (stand.done >= stand.head && !stand.calling)) return;
   const head = Number(stand.head);
+  const turns = queues.get(db) ?? new Turns();
+  queues.set(db, turns);
   for (let done = -1; done < head && !signal?.aborted;) {
-    const next = (queues.get(db) ?? Promise.resolve()).then(() => db.$transaction((tx) => advance(tx, head)));
-    queues.set(
-      db,
-      next.catch(() => undefined),
-    );
-    done = await next;
+    done = await turns.take(() => db.$transaction((tx) => advance(tx, head)));
   }
 }
 

@@ -1,6 +1,8 @@
 import { atLeast, roleOn, shortName } from "../../proto/access.js";
 import { isFleetLead, isPerson, sameActor, samePrincipal, type Actor } from "../../proto/actor.js";
 import type { Finding } from "../../proto/delta.js";
+import { aimedAt, describeRule, needsMax, rulesFor, touches } from "../../proto/demands.js";
+import { distinct } from "../../proto/distinct.js";
 import type { Approval, Evidence } from "../../proto/evidence.js";
 import { canonicalJson, domainHash } from "../../proto/hash.js";
 import { wantsAnswer } from "../../proto/kind.js";
@@ -8,9 +10,7 @@ import { barredBy, countedBy, isAmong, named, quorumsFor, type Owners, type Quor
 import type { Review, ReviewRule } from "../../proto/review.js";
 import type { Task } from "../../proto/task.js";
 import { isLed, isPart } from "../../proto/tree.js";
-import { distinct } from "../../proto/distinct.js";
-import { aimedAt, describeRule, needsMax, rulesFor, touches } from "../../proto/demands.js";
-import type { Principal } from "../auth/principal.js";
+import { isUndeclared, type Principal } from "../auth/principal.js";
 
 // Who must approve a task, and who has. Pure, like the lifecycle that asks.
 
@@ -32,7 +32,7 @@ export function planBinding({ id, mode, spec, created_by, route, routing, review
 }
 
 /** The reviewer's approval of the plan as it now stands. */
-export function planApproval(task: Task): Review | undefined {
+function planApproval(task: Task): Review | undefined {
   const latest = task.reviews?.findLast(({ checkpoint }) => checkpoint === "plan");
   return latest?.decision === "approve" && latest.binding === planBinding(task) ? latest : undefined;
 }
@@ -132,7 +132,7 @@ export function lacksRoleToSign(task: Task, { by, member }: Approver): boolean {
 }
 
 /** True if an approval by this caller is the lead's review. In Max only the lead's own is, at both checkpoints. */
-export function givesLeadVerdict(task: Task, by: Actor): boolean {
+function givesLeadVerdict(task: Task, by: Actor): boolean {
   // Its standing settled the mode, so its caller, who may be a lesser model, cannot take its place.
   if (isLed(task)) return isFleetLead(by);
   if (isMax(task)) return sameActor(by, task.created_by);
@@ -219,10 +219,9 @@ export function isRefusedSigner(task: Task, approver: Approver): boolean {
 
 /** True if the task waits for an approval that this principal may give, has not given, and that would bring it nearer. */
 export function awaitsApprovalOf(task: Task, principal: Actor & Pick<Principal, "grants" | "token">): boolean {
-  const { kind, service, fingerprint, token } = principal;
   const own = samePrincipal(principal, task.created_by);
   // To approve, it will have to say which model it is, and a model approves only what it leads.
-  const undeclared = kind === "agent" && !service && fingerprint === undefined && !token?.predatesFingerprints;
+  const undeclared = isUndeclared(principal);
   const role = roleOn(principal.grants, shortName(task.repository_name));
   const allowed = own ? atLeast(role, "member") : atLeast(role, "approver") && !undeclared;
   const member = atLeast(role, "approver") ? undefined : true;

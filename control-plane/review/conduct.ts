@@ -5,13 +5,13 @@ import { readAtMost } from "../../proto/streams.js";
 import type { Task } from "../../proto/task.js";
 import { failureOf } from "../answers/call.js";
 import { answerPacket } from "../answers/review.js";
+import { causeOf, failureFor, type Ending } from "../endings.js";
 import { loadCurrentDelta } from "../evidence/deltas.js";
 import { ask } from "../gateway/ask.js";
 import { askCanary } from "../health/question.js";
 import { fingerprintOf } from "../routing/identity.js";
 import type { Services } from "../services.js";
 import type { Reviewed } from "../tasks/lifecycle/reviewing.js";
-import type { Ending } from "../tasks/next-steps.js";
 import { findDependence, identifyReviewer } from "./independence.js";
 import { finalPacket, planPacket, type ReviewPacket } from "./packet.js";
 import { readVerdict } from "./verdict.js";
@@ -45,14 +45,14 @@ export async function conduct(
     const packet = await writePacket(services, task, reviewer, order);
     const answer = await ask(services, asker, packet);
     const model = identifyReviewer(services, task, answer.model);
-    if ("status" in model) throw new Failure(model.status, model.message);
+    if ("status" in model) throw failureFor(model);
     fingerprint = fingerprintOf(model);
     refuseIf(await findDependence(services, services.db, task, model));
     return { type: "reviewed", review: reviewOf(readVerdict(answer.text, packet.untrusted)) };
   } catch (error) {
     signal.throwIfAborted();
     const failure = await endingOf(services, error);
-    const message = failure.message.replace(/\nNext: .*/s, "");
+    const message = causeOf(failure);
     return { type: "reviewed", review: reviewOf({ decision: null, message, requested_changes: [] }), failure };
   }
 }
@@ -77,7 +77,7 @@ export async function endingOf(services: Services, error: unknown): Promise<Endi
 }
 
 export function refuseIf(ending: Ending | undefined): void {
-  if (ending) throw new Failure(ending.status, ending.message);
+  if (ending) throw failureFor(ending);
 }
 
 async function writePacket(

@@ -7,7 +7,8 @@ import type { Checkpoint, Review } from "../../proto/review.js";
 import type { Task } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
 import { isLed } from "../../proto/tree.js";
-import { kept, revise, type Ending } from "../tasks/next-steps.js";
+import { splitNext, type Ending } from "../endings.js";
+import { kept, revise } from "../tasks/next-steps.js";
 import {
   bringsNearer,
   finalApproval,
@@ -118,14 +119,14 @@ export function noVerdict(task: Task, checkpoint: Checkpoint, failure?: Ending):
     status === "needs_context"
       ? `split the task; or, if the model can take more, raise that limit and ${retry}`
       : `put that right, then ${retry}`;
-  const [cause, own] = message.split("\nNext: ");
+  const { cause, next: own } = splitNext(message);
   const resume = retry === again(task) ? `countersign revise ${task.id} -m "Carry on"` : retry;
   const what = final
     ? `The ${workOf(task)} is not approved.`
     : `The plan is not approved${task.delta ? "" : ", so no worker started"}.`;
   return {
     status,
-    message: `${what} ${String(cause)}${kept(task)}\nNext: ${own && status === "budget_exceeded" ? `${own}, then ${resume}` : (own ?? next)}`,
+    message: `${what} ${cause}${kept(task)}\nNext: ${own && status === "budget_exceeded" ? `${own}, then ${resume}` : (own ?? next)}`,
   };
 }
 

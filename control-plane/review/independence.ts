@@ -1,18 +1,16 @@
 import { describeRule } from "../../proto/demands.js";
 import type { Task } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
+import type { Ending } from "../endings.js";
 import type { Tx } from "../prisma/database.js";
 import type { Prisma } from "../prisma/generated/client.js";
 import { identify, type Model } from "../routing/catalogue.js";
 import { modelBehind, sameModel } from "../routing/identity.js";
-import type { Services } from "../services.js";
+import type { Settings } from "../services.js";
 import { reviewPrefix } from "../tasks/names.js";
-import type { Ending } from "../tasks/next-steps.js";
 import { rulesOf } from "./authority.js";
 
 // Independence, judged on the models that the gateway saw answer.
-
-type Settings = Pick<Services, "config" | "configPath">;
 
 const START_AGAIN = "Next: start the task again with another --reviewer or --worker";
 

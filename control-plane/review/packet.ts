@@ -1,17 +1,18 @@
 import { isUtf8 } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import { describeFinding } from "../../proto/delta.js";
+import { riskOf } from "../../proto/demands.js";
 import { describeGate, describeGateOutcome, describeOpenly, type GateRecord } from "../../proto/gate.js";
 import { wantsAnswer } from "../../proto/kind.js";
 import type { Task } from "../../proto/task.js";
 import { bullets, sections, visible, type Section } from "../../proto/text.js";
 import { isLed } from "../../proto/tree.js";
-import { describeSubtasks } from "../tree/whole.js";
 import type { Question } from "../gateway/ask.js";
 import { unseenMatcher } from "../repos/hidden.js";
 import { findingsForModels, WITHHELD } from "../routing/privacy.js";
+import { listScope } from "../tasks/sections.js";
+import { describeSubtasks } from "../tree/whole.js";
 import { pathsOf, returnsOf } from "./authority.js";
-import { riskOf } from "../../proto/demands.js";
 import { VERDICT_SCHEMA } from "./verdict.js";
 
 // All that a reviewer is told. It has nothing that the worker said, and none of the repository's instructions.
@@ -109,10 +110,7 @@ export function taskSections(task: Task): Section[] {
     ["Constraints", bullets(spec.constraints)],
     ["Out of scope", bullets(spec.out_of_scope)],
     ["Risks", bullets([`Risk class: ${riskOf(task, pathsOf(task))}`, ...(spec.risks ?? [])])],
-    [
-      wantsAnswer(task) ? "Where to look" : "Allowed paths",
-      bullets(spec.allowed_paths.map((path) => (path === "." ? "the whole repository" : path))),
-    ],
+    [wantsAnswer(task) ? "Where to look" : "Allowed paths", listScope(spec)],
     ["Protected paths, which cannot be changed", bullets(policy.protect.filter((path) => !hidden(path)))],
   ];
 }

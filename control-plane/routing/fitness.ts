@@ -4,9 +4,7 @@ import { Failure } from "../../proto/status.js";
 import { isPriced, unpriced } from "../gateway/prices.js";
 import { protocolOf } from "../gateway/protocols/choose.js";
 import { findProvider } from "../gateway/providers.js";
-import type { Services } from "../services.js";
-
-export type Settings = Pick<Services, "config" | "configPath">;
+import type { Settings } from "../services.js";
 
 export interface Needs {
   class: TaskClass;
@@ -52,8 +50,4 @@ export function unfitness(
     if (error instanceof Failure) return error;
     throw error;
   }
-}
-
-export function causeOf({ message }: Pick<Failure, "message">): string {
-  return message.replace(/\nNext: .*/s, "");
 }

@@ -1,9 +1,8 @@
 import { Fingerprint, type Actor } from "../../proto/actor.js";
+import type { ServerConfig } from "../../proto/config.js";
 import { Rung } from "../../proto/route.js";
-import { type ServerConfig } from "../../proto/config.js";
 import { Failure } from "../../proto/status.js";
-import type { Principal } from "../auth/principal.js";
-import { actorOf } from "../auth/principal.js";
+import { actorOf, isUndeclared, type Principal } from "../auth/principal.js";
 import { identify, type Model } from "./catalogue.js";
 
 // Which model a caller or a route is.
@@ -41,10 +40,7 @@ export function modelBehind({ models }: ServerConfig, fingerprint: string | null
 
 /** The caller, provided that it is a person or a service, or says which model it is. */
 export function identified(principal: Principal): Actor {
-  const { kind, service, fingerprint, token } = principal;
-  if (kind === "agent" && !service && fingerprint === undefined && !token?.predatesFingerprints) {
-    throw undeclared(principal);
-  }
+  if (isUndeclared(principal)) throw undeclared(principal);
   return actorOf(principal);
 }
 

@@ -1,15 +1,17 @@
 import { isPerson, type Actor } from "../../proto/actor.js";
 import type { SubmitRequest } from "../../proto/api.js";
-import type { Effort, Route } from "../../proto/route.js";
+import { describeRule, needsMax } from "../../proto/demands.js";
 import type { ReviewRule } from "../../proto/review.js";
+import type { Effort, Route } from "../../proto/route.js";
 import type { Pause } from "../../proto/routing.js";
 import { Failure } from "../../proto/status.js";
 import type { Brief } from "../../proto/task.js";
-import { describeRule, needsMax } from "../../proto/demands.js";
-import { causeOf, type Needs, type Settings } from "./fitness.js";
-import type { Lookup } from "./rules.js";
+import { causeOf } from "../endings.js";
+import type { Settings } from "../services.js";
+import type { Needs } from "./fitness.js";
 import { isTopRung, modelBehind, rungOf, undeclared } from "./identity.js";
 import { chooseReviewer, NoReviewer, type Choice } from "./reviewer.js";
+import type { Lookup } from "./rules.js";
 
 /** A review reserves about a dollar. Nobody asked for an advised one, so it must not be what a budget runs out on. */
 const ROOM_FOR_REVIEW_USD = 2;

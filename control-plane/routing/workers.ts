@@ -4,9 +4,11 @@ import { heightOf, PROTOCOL_OF, Route, type RouteConfig } from "../../proto/rout
 import type { Reason } from "../../proto/routing.js";
 import { Failure } from "../../proto/status.js";
 import { NO_TOKENS } from "../../proto/usage.js";
+import { causeOf } from "../endings.js";
 import { priceOf } from "../gateway/prices.js";
+import type { Settings } from "../services.js";
 import { identify, type Model } from "./catalogue.js";
-import { causeOf, unfitness, type Needs, type Settings } from "./fitness.js";
+import { unfitness, type Needs } from "./fitness.js";
 import { sameModel } from "./identity.js";
 import { effortFor, type EffortWishes } from "./limits.js";
 import type { Lookup } from "./rules.js";

@@ -3,7 +3,7 @@ import { unescape } from "node:querystring";
 import { NATS_VARIABLE } from "../../proto/bus/nats-access.js";
 import { besideConfig } from "../config-path.js";
 import { KEY_VARIABLE } from "../remotes/vault.js";
-import type { Services } from "../services.js";
+import type { Services, Settings } from "../services.js";
 import { remember } from "./known.js";
 
 const SOURCE = /(?:key|token|secret)_(env|file)$/;
@@ -25,7 +25,7 @@ export async function learnSecrets(services: Services): Promise<void> {
 }
 
 /** Those of the configuration and the environment. */
-export function learnSettings({ config, configPath }: Pick<Services, "config" | "configPath">): void {
+export function learnSettings({ config, configPath }: Settings): void {
   const { providers, setup, triggers, webhooks, oidc, network } = config;
   const { env } = process;
   const holders = [providers, setup.registries, triggers, webhooks].flatMap((each) => Object.values<object>(each));

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { endLog } from "../fleet/log-batches.js";
+import { repeat } from "../loop.js";
 import type { Services } from "../services.js";
 import { changeTask } from "../tasks/transaction.js";
 import { learnSecrets } from "./sources.js";
@@ -20,17 +20,11 @@ export async function endLogs(services: Services, tails: Tail[]): Promise<void> 
 }
 
 /** Completes the logs whose leases ended with no result, and keeps up the secrets that the server's own log needs. */
-export async function keepMasking(services: Services): Promise<void> {
-  const { db, stopping, log } = services;
-  while (!stopping.aborted) {
-    try {
-      await learnSecrets(services);
-      const tails = await db.$queryRaw<Tail[]>`
-        SELECT id, task_id AS "taskId" FROM log_tail JOIN invocation ON id = invocation_id WHERE state <> 'leased'`;
-      await endLogs(services, tails);
-    } catch (error) {
-      log.warn({ err: error }, "a sweep of logs failed");
-    }
-    await sleep(SWEEP_MS, undefined, { signal: stopping }).catch(() => undefined);
-  }
+export function keepMasking(services: Services): Promise<void> {
+  return repeat(services, { everyMs: SWEEP_MS, failure: "a sweep of logs failed" }, async () => {
+    await learnSecrets(services);
+    const tails = await services.db.$queryRaw<Tail[]>`
+      SELECT id, task_id AS "taskId" FROM log_tail JOIN invocation ON id = invocation_id WHERE state <> 'leased'`;
+    await endLogs(services, tails);
+  });
 }

@@ -5,6 +5,7 @@ import { touchedBy } from "../auth/roles.js";
 import { laneOf, warmthOf } from "../fleet/lanes.js";
 import type { Db } from "../prisma/database.js";
 import type { Prisma } from "../prisma/generated/client.js";
+import { isAsking } from "../tree/standing.js";
 import { wordsOf } from "./words.js";
 
 // The columns that follow from a task's document, and are there to be searched.
@@ -36,8 +37,7 @@ export function changingColumnsOf(
 
 /** With `approver`, the task itself says whose approval it lacks. */
 function awaitedBy(task: Task): "author" | "approver" | null {
-  const asks = task.question !== null || Boolean(task.fanout?.asking?.length);
-  if (task.waiting_for === "apply" || (asks && task.status === "needs_context")) return "author";
+  if (task.waiting_for === "apply" || isAsking(task)) return "author";
   return task.waiting_for === "approval" ? "approver" : null;
 }
 

@@ -5,6 +5,7 @@ import { tasksOf } from "../auth/roles.js";
 import { HttpFailure } from "../errors.js";
 import type { Db } from "../prisma/database.js";
 import { Prisma } from "../prisma/generated/client.js";
+import { TASK_ID_LENGTH } from "./names.js";
 
 // A task by its id, or by any start of one.
 
@@ -14,13 +15,17 @@ export interface Row {
   updatedAt: Date;
 }
 
+/** A condition on the table `task`, in a form that its index serves. */
+export function idStartsWith(typed: string): Prisma.Sql {
+  const start = typed.toLowerCase();
+  return /^[0-9a-f]+$/.test(start)
+    ? Prisma.sql`(id BETWEEN ${start} AND ${start.padEnd(TASK_ID_LENGTH, "f")} AND starts_with(id, ${start}))`
+    : Prisma.sql`false`;
+}
+
 export async function findRow(db: Db, prefix: string, among = Prisma.sql`true`): Promise<Row> {
-  const start = prefix.toLowerCase();
-  const rows = /^[0-9a-f]+$/.test(start)
-    ? await db.$queryRaw<Row[]>`
-        SELECT id, document, updated_at AS "updatedAt" FROM task
-        WHERE id BETWEEN ${start} AND ${start.padEnd(12, "f")} AND starts_with(id, ${start}) AND ${among} LIMIT 6`
-    : [];
+  const rows = await db.$queryRaw<Row[]>`
+    SELECT id, document, updated_at AS "updatedAt" FROM task WHERE ${idStartsWith(prefix)} AND ${among} LIMIT 6`;
   const [row, other] = rows;
   if (!row) throw new HttpFailure(404, `No task's id starts with "${clip(prefix, 40)}".\nNext: countersign list`);
   if (other) {

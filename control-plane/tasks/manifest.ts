@@ -3,7 +3,7 @@ import { wantsAnswer } from "../../proto/kind.js";
 import type { Task } from "../../proto/task.js";
 import { isLed } from "../../proto/tree.js";
 import { setupSettings } from "../registries/allowlist.js";
-import type { Settings } from "../routing/fitness.js";
+import type { Settings } from "../services.js";
 import { writeBriefing, type Told } from "../tree/lead/briefing.js";
 import { writePacket } from "./packet.js";
 

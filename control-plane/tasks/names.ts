@@ -1,6 +1,13 @@
+import { randomBytes } from "node:crypto";
 import type { Task } from "../../proto/task.js";
 
-// The ids of what a task starts.
+// The ids of a task, and of what it starts.
+
+export const TASK_ID_LENGTH = 12;
+
+export function newTaskId(): string {
+  return randomBytes(TASK_ID_LENGTH / 2).toString("hex");
+}
 
 /** Invocations, and the deltas that a refresh makes, are numbered in one series. */
 export function nextName({ id, invocations_started }: Task): string {

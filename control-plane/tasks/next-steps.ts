@@ -1,12 +1,6 @@
-import type { FailureStatus } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 
 // The parts that most messages about a task end with.
-
-export interface Ending {
-  status: FailureStatus;
-  message: string;
-}
 
 export function kept({ id, delta }: Task): string {
   return delta?.files.length ? `\nThe work so far is kept: countersign diff ${id}` : "";

@@ -1,16 +1,16 @@
 import { SIDES } from "../../git/merge.js";
 import { describeFinding, type Finding } from "../../proto/delta.js";
-import { describeGate, describeGateOutcome, describeOnSnapshot, isHidden } from "../../proto/gate.js";
+import { describeGate, isHidden } from "../../proto/gate.js";
 import { QUESTION_MARKER } from "../../proto/invocation.js";
 import { wantsAnswer } from "../../proto/kind.js";
 import { POLICY_FILE } from "../../proto/policy.js";
-import type { Review } from "../../proto/review.js";
 import type { Task } from "../../proto/task.js";
-import { bullets, fenced, sections, type Section } from "../../proto/text.js";
-import { materialOf, writeInquiry } from "../answers/packet.js";
+import { bullets, fenced, sections } from "../../proto/text.js";
+import { writeInquiry } from "../answers/packet.js";
 import { unseenMatcher } from "../repos/hidden.js";
-import { findingsForModels, WITHHELD, withholdsOutput } from "../routing/privacy.js";
 import { returnsOf } from "../review/authority.js";
+import { findingsForModels, WITHHELD, withholdsOutput } from "../routing/privacy.js";
+import { fromLead, fromReviewer, listScope, materialOf, redGate, specSections } from "./sections.js";
 
 /** All that a worker is told. Each attempt starts a new agent, so a packet stands alone. */
 export function writePacket(task: Task, instructions: string): string {
@@ -22,7 +22,7 @@ export function writePacket(task: Task, instructions: string): string {
     ...specSections(task),
     [
       "Allowed paths",
-      `${bullets(spec.allowed_paths.map((path) => (path === "." ? "the whole repository" : path)))}\n\n` +
+      `${listScope(spec)}\n\n` +
         `A change to any other path rejects all of your work, so delete scratch files or keep them in /tmp. ` +
         `Never change: ${[POLICY_FILE, ...policy.protect.filter((path) => !hidden(path))].join(", ")}.`,
     ],
@@ -53,28 +53,6 @@ export function writePacket(task: Task, instructions: string): string {
     ["From the lead", fromLead(task)],
     ["Rules", RULES],
   ]);
-}
-
-export function specSections({ kind, spec }: Task): Section[] {
-  return [
-    ["How this kind of task is done", kind?.prompt],
-    ["Goal", spec.goal],
-    ["Plan", spec.plan],
-    ["Acceptance criteria", bullets(spec.acceptance_criteria)],
-    ["Constraints", bullets(spec.constraints)],
-    ["Out of scope", bullets(spec.out_of_scope)],
-    ["Risks", bullets(spec.risks ?? [])],
-  ];
-}
-
-export function fromReviewer(returns: Review[]): string {
-  return returns.map(({ message, requested_changes }) => `${message}\n\n${bullets(requested_changes)}`).join("\n\n");
-}
-
-export function fromLead({ revisions }: Task): string {
-  return revisions
-    .map(({ question, message }) => (question ? `You asked: ${question}\nAnswer: ${message}` : message))
-    .join("\n\n");
 }
 
 const ADDING_A_DEPENDENCY =
@@ -123,16 +101,4 @@ function conflicts(task: Task): string | undefined {
 function findings(task: Task, severity: Finding["severity"]): string {
   const found = findingsForModels(task).filter((finding) => finding.severity === severity);
   return bullets(found.slice(0, 100).map(describeFinding));
-}
-
-export function redGate(task: Task): string | undefined {
-  const gate = task.verification?.gates.find(({ outcome }) => outcome !== "passed");
-  if (gate?.hidden) return "A hidden gate failed. Check your change against the goal and each of the criteria.";
-  if (gate && withholdsOutput(task)) {
-    return `\`${describeGate(gate)}\` failed. ${WITHHELD} Run it here to see what you can.`;
-  }
-  return (
-    gate &&
-    `\`${describeGate(gate)}\` ${describeGateOutcome(gate)}.${describeOnSnapshot(gate)} Its output:\n\n${fenced(gate.output)}`
-  );
 }

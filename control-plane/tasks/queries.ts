@@ -13,7 +13,7 @@ import { findingsOf, stateOf, Task, type TaskView } from "../../proto/task.js";
 import type { Principal } from "../auth/principal.js";
 import { allowedActions } from "../auth/roles.js";
 import { explainWaits } from "../fleet/waiting.js";
-import { listCalls, spendByTask, type Spend } from "../gateway/calls.js";
+import { listCalls, spendByTask, type Spend } from "../gateway/records.js";
 import type { Db } from "../prisma/database.js";
 import { pathsOf, pendingQuorums, pendingSignOffs } from "../review/authority.js";
 import { readChildren } from "../tree/standing.js";

@@ -7,6 +7,7 @@ import type { Snapshot } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import { Basis, type Task } from "../../proto/task.js";
 import { actorOf, type Principal } from "../auth/principal.js";
+import { failureFor } from "../endings.js";
 import { loadCurrentDelta, storeDelta } from "../evidence/deltas.js";
 import { sealAndAudit } from "../evidence/sealing.js";
 import { admitSnapshot } from "../repos/access.js";
@@ -34,9 +35,7 @@ export async function refresh(
 ): Promise<string> {
   const task = await findTask(services.db, prefix);
   const { id, delta: earlier } = task;
-  const refusal = ({ status, message }: explain.Ending, details = {}): Failure =>
-    new Failure(status, message, { id, ...details });
-  if (!earlier || !canRefresh(task)) throw refusal(explain.cannotRefresh(task));
+  if (!earlier || !canRefresh(task)) throw failureFor(explain.cannotRefresh(task), { id });
   const { basis, instructions } =
     "on" in request
       ? {
@@ -59,9 +58,9 @@ export async function refresh(
   const locks = merge.conflicts.map(({ path }) => path).filter((path) => earlier.update?.regenerated.includes(path));
   const conflicts = merge.conflicts.filter(({ path }) => !locks.includes(path));
   const changes = merge.changes.filter(({ path }) => !locks.includes(fromRaw(path)));
-  if (changes.length === 0 && conflicts.length === 0) throw refusal(explain.alreadyThere(task));
+  if (changes.length === 0 && conflicts.length === 0) throw failureFor(explain.alreadyThere(task), { id });
   const covered = changes.map(({ path }) => fromRaw(path)).filter(unseenMatcher(basis));
-  if (covered.length > 0) throw refusal(explain.nowHidden(task, covered));
+  if (covered.length > 0) throw failureFor(explain.nowHidden(task, covered), { id });
   const sealed = await sealAndAudit(services, basis, changes, {
     earlier,
     derived: true,
@@ -78,7 +77,7 @@ export async function refresh(
   });
   if (after?.conflict) {
     const ending = explain.conflicted(after, conflicts);
-    throw refusal(ending, { conflicts, paths: conflicts.map(({ path }) => path) });
+    throw failureFor(ending, { id, conflicts, paths: conflicts.map(({ path }) => path) });
   }
   return id;
 }

@@ -8,7 +8,7 @@ import { Prisma } from "../prisma/generated/client.js";
 import { awaitsApprovalOf } from "../review/authority.js";
 import type { Api, Services } from "../services.js";
 import { indexOldGoals } from "./columns.js";
-import type { Row } from "./lookup.js";
+import { idStartsWith, type Row } from "./lookup.js";
 import { toViews } from "./queries.js";
 import { matching } from "./words.js";
 
@@ -107,10 +107,7 @@ function newest(db: Db, where: Prisma.Sql, wanted: number): Promise<Found[]> {
 async function withWords(db: Db, where: Prisma.Sql, typed: string, wanted: number): Promise<Found[]> {
   while (await indexOldGoals(db));
   const { exact, indexed } = matching(typed);
-  const start = typed.toLowerCase();
-  const byId = /^[0-9a-f]+$/.test(start)
-    ? Prisma.sql`(id BETWEEN ${start} AND ${start.padEnd(12, "f")} AND starts_with(id, ${start}))`
-    : Prisma.sql`false`;
+  const byId = idStartsWith(typed);
   const among = (tasks: Prisma.Sql): Promise<Found[]> => {
     const ids = Prisma.sql`SELECT id FROM (${tasks}) task WHERE ${byId} OR ${exact} ${NEWEST} LIMIT ${wanted}`;
     return newest(db, Prisma.sql`id = ANY(ARRAY(${ids}))`, wanted);

@@ -5,8 +5,9 @@ import { storeDelta } from "../evidence/deltas.js";
 import { refuseIfFull } from "../fleet/capacity.js";
 import type { Services } from "../services.js";
 import { changingColumnsOf, fixedColumnsOf } from "./columns.js";
+import type { Resolved } from "./intake/brief.js";
 import { findRepeated, keyed, type Keyed } from "./intake/idempotency.js";
-import { resolveTask, type Resolved } from "./intake/resolve.js";
+import { resolveTask } from "./intake/resolve.js";
 import { begin } from "./lifecycle.js";
 import { summariseDelta, transact } from "./transaction.js";
 

@@ -1,15 +1,16 @@
-import { randomBytes } from "node:crypto";
 import type { SubmitRequest } from "../../proto/api.js";
 import { distinct } from "../../proto/distinct.js";
 import { wantsAnswer } from "../../proto/kind.js";
 import { Failure } from "../../proto/status.js";
 import type { Brief } from "../../proto/task.js";
 import type { Fanout, Subtask, SubtaskInput } from "../../proto/tree.js";
+import { payerOf } from "../budgets/caps.js";
 import { resolveKind } from "../kinds/kinds.js";
 import { assess } from "../routing/plan.js";
 import { findNamed } from "../routing/workers.js";
 import type { Services } from "../services.js";
 import { writeBrief, type Origin, type Resolved } from "../tasks/intake/brief.js";
+import { newTaskId } from "../tasks/names.js";
 import { naming, resolveChildren, routesIn } from "./resolve.js";
 import { inDependencyOrder } from "./schedule.js";
 import { highest, wholeGates, wholePlan } from "./whole.js";
@@ -122,15 +123,13 @@ async function resolveWhole(services: Services, origin: Origin, request: SubmitR
 function coverOf(origin: Origin, { task, budget_usd }: SubmitRequest, fanout: Fanout): Root {
   const { goal, constraints, out_of_scope, allowed_paths = ["."] } = task;
   const brief: Brief = {
-    id: randomBytes(6).toString("hex"),
+    id: newTaskId(),
     spec: { goal, plan: null, allowed_paths, acceptance_criteria: [], constraints, out_of_scope, gates: [] },
     policy: { gates: [], protect: [] },
     snapshot: origin.opened.snapshot,
     mode: "lite",
     mode_reason: "each of its tasks is approved by itself",
-    repository_name: origin.name,
-    budget_micro_usd: budget_usd === undefined ? null : Math.round(budget_usd * 1e6),
-    created_by: origin.lead,
+    ...payerOf(origin.lead, origin.name, budget_usd),
     created_at: new Date().toISOString(),
     fanout,
   };

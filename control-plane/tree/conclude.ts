@@ -2,6 +2,7 @@ import { wantsAnswer } from "../../proto/kind.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import type { Fanout, Needs, Part } from "../../proto/tree.js";
+import { splitNext } from "../endings.js";
 import { sealAuthored } from "../evidence/authored.js";
 import { storeDelta } from "../evidence/deltas.js";
 import { revisersOf } from "../review/authority.js";
@@ -34,7 +35,8 @@ export interface Rest {
 export async function conclude(services: Services, rest: Rest): Promise<void> {
   const { task, fanout, progress, children, signal } = rest;
   const live = progress.filter(({ outcome }) => outcome !== "dropped");
-  const passed = children.filter((child) => live.some((each) => each.child === child && each.outcome === "passed"));
+  const green = new Set(live.filter(({ outcome }) => outcome === "passed").map(({ child }) => child));
+  const passed = children.filter((child) => green.has(child));
   const enough = fanout.strategy === "best_of" ? passed.length > 0 : passed.length === live.length;
   if (!enough) return settle(services, rest, unfinished(task, progress));
   if (fanout.council && fanout.council.stage !== "done") return hear(services, rest, fanout.council);
@@ -55,14 +57,14 @@ export async function conclude(services: Services, rest: Rest): Promise<void> {
   } catch (error) {
     if (error instanceof Conflict) return decide(services, task, () => withProblems(fanout, undone(rest, error)));
     if (!(error instanceof Failure)) throw error;
-    const [cause, remedy = "put that right"] = error.message.split("\nNext: ");
-    const message = `${String(cause)}\nNext: ${remedy}, then countersign rerun ${task.id}`;
+    const { cause, next = "put that right" } = splitNext(error.message);
+    const message = `${cause}\nNext: ${next}, then countersign rerun ${task.id}`;
     // The children that failed are no longer what holds it up.
     await settle(services, { ...rest, progress: [] }, { status: error.status, message });
   }
 }
 
-export function settle(services: Services, { task, fanout, progress }: Rest, ending: Rested["ending"]): Promise<void> {
+function settle(services: Services, { task, fanout, progress }: Rest, ending: Rested["ending"]): Promise<void> {
   const named = (wanted: Progress["outcome"]): string[] =>
     progress.flatMap(({ name, outcome }) => (outcome === wanted ? [name] : []));
   return decide(services, task, async ({ tx }) => {

@@ -1,7 +1,8 @@
 import type { Task } from "../../proto/task.js";
 import { clip, count, listSome } from "../../proto/text.js";
 import { isLed, MAX_TURNS } from "../../proto/tree.js";
-import { kept, revise, type Ending } from "../tasks/next-steps.js";
+import type { Ending } from "../endings.js";
+import { kept, revise } from "../tasks/next-steps.js";
 import type { Progress } from "./schedule.js";
 
 // What is said to people about a task's children.

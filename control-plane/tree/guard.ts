@@ -2,6 +2,7 @@ import { isPerson, sameActor, type Actor } from "../../proto/actor.js";
 import { Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import { isLed, isPart } from "../../proto/tree.js";
+import { failureFor } from "../endings.js";
 import type { Db } from "../prisma/database.js";
 import { isMax } from "../review/authority.js";
 import { notTheLead } from "../review/explain.js";
@@ -23,8 +24,7 @@ export async function refuseIfBeyondCaller(db: Db, task: Task, by: Actor): Promi
       throw new Failure("needs_context", `${message}\nNext: countersign show ${whole.id}`, { id: task.id });
     }
     if (isMax(whole) && !isPerson(by) && !sameActor(by, whole.created_by)) {
-      const { status, message } = notTheLead(whole, by);
-      throw new Failure(status, message, { id: task.id });
+      throw failureFor(notTheLead(whole, by), { id: task.id });
     }
     part = whole;
   }

@@ -6,6 +6,7 @@ import { Failure } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
 import { findingsOf, type Task } from "../../proto/task.js";
 import { bullets, clip, count, plain, type Section } from "../../proto/text.js";
+import { failureFor } from "../endings.js";
 import { ask, type Question } from "../gateway/ask.js";
 import { endingOf, refuseIf, withLimits } from "../review/conduct.js";
 import { findDependence, identifyReviewer } from "../review/independence.js";
@@ -46,7 +47,7 @@ export async function pick(services: Services, task: Task, green: Task[], signal
 }
 
 /** Each change once. */
-export function smallestCleanFirst(candidates: Task[]): Task[] {
+function smallestCleanFirst(candidates: Task[]): Task[] {
   // A binary file has no lines, and nobody can read it.
   const size = ({ delta }: Task): number =>
     delta?.files.reduce((sum, { added, removed }) => sum + (added ?? 1e6) + (removed ?? 0), 0) ?? 0;
@@ -78,7 +79,7 @@ async function askReviewer(
     const asker = { taskId: task.id, invocation: pickName(task), route, signal };
     const answer = await ask(services, asker, writeQuestion(task, shown));
     const model = identifyReviewer(services, task, answer.model);
-    if ("status" in model) throw new Failure(model.status, model.message);
+    if ("status" in model) throw failureFor(model);
     const reply = z.object({ reason: z.string(), choice: z.string() }).safeParse(parseJson(answer.text.trim())).data;
     const winner = shown.find((_, index) => letter(index) === reply?.choice)?.task;
     if (!reply || !winner) throw new Failure("transport_error", "The reviewer's reply names no candidate.");

@@ -6,6 +6,7 @@ import type { Brief } from "../../proto/task.js";
 import { listSome } from "../../proto/text.js";
 import { isLed, MAX_DEPTH, type Bounds, type SubtaskInput } from "../../proto/tree.js";
 import { formatUsd } from "../../proto/usage.js";
+import { toMicroUsd } from "../budgets/caps.js";
 import { identify } from "../routing/catalogue.js";
 import { sameModel } from "../routing/identity.js";
 import { clashOf } from "../routing/reviewer.js";
@@ -91,7 +92,7 @@ export function refuseBeyond(parent: Brief, { allowed_paths, budget_usd }: Subta
   }
   const outside = !answers && allowed_paths && firstOutside(allowed_paths, spec.allowed_paths);
   if (outside) throw refusal(`${outside} is not within the allowed paths above it: ${listSome(spec.allowed_paths)}.`);
-  if (budget_micro_usd !== null && Math.round((budget_usd ?? 0) * 1e6) > budget_micro_usd) {
+  if (budget_micro_usd !== null && toMicroUsd(budget_usd ?? 0) > budget_micro_usd) {
     throw refusal(`Its budget is more than the ${formatUsd(budget_micro_usd / 1e6)} of the task above it.`);
   }
 }

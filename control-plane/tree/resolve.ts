@@ -15,6 +15,7 @@ import { findNamed } from "../routing/workers.js";
 import type { Services } from "../services.js";
 import { openSnapshot } from "../tasks/intake/basis.js";
 import { writeBrief, type Origin, type Place, type Resolved } from "../tasks/intake/brief.js";
+import { TASK_ID_LENGTH } from "../tasks/names.js";
 import { resolveSeat } from "./council/seat.js";
 import { barBelow, boundsBelow, refuseAsLead, refuseBeyond, refuseIfDeepest, teamOf } from "./rank.js";
 
@@ -120,8 +121,8 @@ export async function naming<T>({ name }: { name: string }, work: () => T | Prom
 }
 
 /** The same for every try, so that a server which dies in between starts no child twice. */
-export function childId({ id }: Pick<Brief, "id">, { input, round }: Subtask): string {
-  return sha256(`${id} ${input.name} ${String(round)}`).slice(0, 12);
+function childId({ id }: Pick<Brief, "id">, { input, round }: Subtask): string {
+  return sha256(`${id} ${input.name} ${String(round)}`).slice(0, TASK_ID_LENGTH);
 }
 
 /** On its parent's snapshot. `origin` is the parent's. */

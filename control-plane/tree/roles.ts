@@ -3,7 +3,7 @@ import type { ServerConfig } from "../../proto/config.js";
 import { distinct } from "../../proto/distinct.js";
 import { CHANGE } from "../../proto/kind.js";
 import { heightOf } from "../../proto/route.js";
-import { Failure } from "../../proto/status.js";
+import { refusal } from "../../proto/status.js";
 import { identify } from "../routing/catalogue.js";
 import { isTopRung, sameModel } from "../routing/identity.js";
 import type { Candidate } from "../routing/workers.js";
@@ -13,8 +13,6 @@ import type { Candidate } from "../routing/workers.js";
 const LONGEST_LIST = 300;
 const LIST = /[.!?]\s+(?:(?:use|using|with)\s+)?(\w[\w.:/-]*(?:(?:\s*[,+&]\s*(?:and\s+)?|\s+and\s+)\w[\w.:/-]*)*)!?$/i;
 const SEPARATOR = /\s*[,+&]\s*(?:and\s+)?|\s+and\s+/i;
-
-const question = (message: string): Failure => new Failure("needs_context", message);
 
 /** Flags win: the words fill only what the request leaves open. */
 export function fillRoles(config: ServerConfig, request: SubmitRequest): SubmitRequest {
@@ -70,7 +68,7 @@ function divide(
   if (tied && worker !== undefined && tied === top && !isTopRung(tied.rung)) return { workers: [] };
   if (tied && (worker === undefined || tied === top)) {
     const names = ranked.filter(({ rung }) => rung === tied.rung).map(({ name }) => name);
-    throw question(
+    throw refusal(
       `${names.join(" and ")} are on one rung, ${tied.rung}. Which is to do what?\nNext: say so with --lead, --worker or --reviewer, or let them compete with --attempts`,
     );
   }
@@ -87,8 +85,8 @@ function routesNamed(config: ServerConfig, words: string[]): Candidate[] {
   if (found.every(({ routes }) => routes.length === 0)) return [];
   const next = "Next: use the routes' names, or reword the last sentence if it names no models";
   const chosen = found.map(({ word, routes: [route, other] }) => {
-    if (!route) throw question(`The goal ends with a list of models, and "${word}" is no route's.\n${next}`);
-    if (other) throw question(`"${word}" could be the route ${route.name} or ${other.name}. Which?\n${next}`);
+    if (!route) throw refusal(`The goal ends with a list of models, and "${word}" is no route's.\n${next}`);
+    if (other) throw refusal(`"${word}" could be the route ${route.name} or ${other.name}. Which?\n${next}`);
     return route;
   });
   return distinct(chosen);

@@ -15,7 +15,7 @@ import { viewTask } from "../tasks/queries.js";
 import { changeTask } from "../tasks/transaction.js";
 import { refuseIfBeyondCaller } from "./guard.js";
 import { answerLeadCall } from "./lead/call.js";
-import { withDependants } from "./schedule.js";
+import { dropping, withDependants } from "./schedule.js";
 import { respec } from "./whole.js";
 
 export function treeRoutes(api: Api, services: Services): void {
@@ -63,7 +63,7 @@ async function withoutFailed(services: Services, task: Task): Promise<Replanned 
   const { fanout } = task;
   if (!fanout) return undefined;
   const names = withDependants(fanout.subtasks, [...(fanout.failed ?? []), ...(fanout.asking ?? [])]);
-  const subtasks = fanout.subtasks.map((each) => (names.has(each.input.name) ? { ...each, dropped: true } : each));
+  const subtasks = dropping(fanout.subtasks, names);
   if (subtasks.every(({ dropped }) => dropped)) {
     throw new Failure("needs_context", `No subtask of task ${task.id} passed.\nNext: countersign rerun ${task.id}`);
   }

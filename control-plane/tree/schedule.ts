@@ -70,22 +70,24 @@ export interface Start {
 /** A subtask waits for its dependencies, and takes turns with those whose scopes overlap its own. */
 export function startsOf({ strategy }: Pick<Fanout, "strategy">, progress: Progress[], children: Standing[]): Start[] {
   const rivals = strategy === "best_of" || strategy === "council";
-  const placed = progress.map((each) => ({
+  const placed = progress.map((each, index) => ({
     ...each,
+    index,
     stems: rivals || each.subtask.reads ? [] : stemsOf(each.subtask.input.allowed_paths),
   }));
   const passed = new Map(progress.flatMap(({ name, child, outcome }) => (outcome === "passed" ? [[name, child]] : [])));
-  return placed.flatMap(({ subtask, stems, outcome }, index) => {
+  return placed.flatMap(({ subtask, stems, outcome, index }) => {
     const { after } = subtask.input;
     if (outcome !== "pending" || !after.every((name) => passed.has(name))) return [];
     const near = placed.filter((other) => samePlace(other.subtask, subtask) && overlap(stems, other.stems));
     const ahead = (other: (typeof placed)[number]): boolean =>
-      other.outcome === "running" || (other.outcome === "pending" && placed.indexOf(other) < index);
+      other.outcome === "running" || (other.outcome === "pending" && other.index < index);
     if (near.some(ahead)) return [];
     const under = new Set([...after, ...near.map(({ name }) => name)].filter((name) => passed.has(name)));
     for (const name of under) for (const lower of passed.get(name)?.on ?? []) under.add(lower);
     const here = placed.filter((other) => under.has(other.name) && samePlace(other.subtask, subtask));
-    return [{ subtask, on: children.filter((child) => here.some(({ name }) => passed.get(name) === child)) }];
+    const below = new Set(here.map(({ name }) => passed.get(name)));
+    return [{ subtask, on: children.filter((child) => below.has(child)) }];
   });
 }
 
@@ -99,4 +101,8 @@ export function withDependants(subtasks: Subtask[], names: string[]): Set<string
   const all = new Set(names);
   for (const { input } of subtasks) if (input.after.some((name) => all.has(name))) all.add(input.name);
   return all;
+}
+
+export function dropping(subtasks: Subtask[], names: Set<string>): Subtask[] {
+  return subtasks.map((each) => (names.has(each.input.name) ? { ...each, dropped: true } : each));
 }

@@ -42,8 +42,12 @@ export function standingOf(task: Task): Standing | undefined {
 function outcomeOf(task: Task): Standing["outcome"] {
   if (isActive({ state: stateOf(task) })) return "running";
   if (task.status === "ok") return evidenceOf(task) ? "passed" : "failed";
-  const asks = task.question !== null || Boolean(task.fanout?.asking?.length);
-  return asks && task.status === "needs_context" ? "asking" : "failed";
+  return isAsking(task) ? "asking" : "failed";
+}
+
+/** It has stopped on a question: its own, or a child's. */
+export function isAsking({ status, question, fanout }: Task): boolean {
+  return status === "needs_context" && (question !== null || Boolean(fanout?.asking?.length));
 }
 
 /** The children of each of these tasks, oldest first, those of earlier rounds too. */

@@ -1,6 +1,6 @@
 import type { Task } from "../../proto/task.js";
 import type { ChildView } from "../../proto/tree.js";
-import type { Spend } from "../gateway/calls.js";
+import type { Spend } from "../gateway/records.js";
 import { progressOf } from "./schedule.js";
 import type { Standing } from "./standing.js";
 
@@ -30,6 +30,7 @@ export function viewChildren({ fanout, status }: Task, children: Standing[], spe
     const never = outcome === "pending" && (status === "cancelled" || (chosen.size > 0 && !fanout.lead));
     return { ...view(name, never ? "dropped" : outcome, child), after: input.after, ...problem };
   });
-  const earlier = children.filter((child) => !progress.some((each) => each.child === child));
+  const present = new Set(progress.map(({ child }) => child));
+  const earlier = children.filter((child) => !present.has(child));
   return [...current, ...earlier.map((child) => view(child.name, "replaced", child))];
 }

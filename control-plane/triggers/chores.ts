@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { untilAborted } from "../../proto/signals.js";
 import { ifUnlocked } from "../lock.js";
 import type { Services } from "../services.js";
 
@@ -27,6 +27,6 @@ export class Chores {
 
   /** A fetch can take an hour, and whatever is cut short is taken up again at the next start. */
   async finish(): Promise<void> {
-    await Promise.race([Promise.all(this.running.values()), sleep(FAREWELL_MS, undefined, { ref: false })]);
+    await untilAborted(Promise.all(this.running.values()), AbortSignal.timeout(FAREWELL_MS)).catch(() => undefined);
   }
 }

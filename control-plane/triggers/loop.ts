@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { repeat } from "../loop.js";
 import type { Services } from "../services.js";
 import { Chores } from "./chores.js";
 import { forgetUntended } from "./forget.js";
@@ -19,26 +19,20 @@ export async function prepareTriggers(services: Services): Promise<void> {
 
 /** Any number of replicas may run it. With nothing configured, it costs two queries a minute. */
 export async function runTriggers(services: Services): Promise<void> {
-  const { config, stopping, log } = services;
+  const { config } = services;
   const chores = new Chores(services);
-  const repeat = async (needed: () => boolean, tend: typeof tendSchedules, restMs = TICK_MS): Promise<void> => {
-    while (!stopping.aborted) {
-      if (needed()) {
-        await tend(services, chores).catch((error: unknown) => {
-          log.warn({ err: error }, "a look at the triggers failed");
-        });
-      }
-      await sleep(restMs, undefined, { signal: stopping }).catch(() => undefined);
-    }
-  };
+  const keep = (needed: () => boolean, tend: typeof tendSchedules, everyMs = TICK_MS): Promise<void> =>
+    repeat(services, { everyMs, failure: "a look at the triggers failed" }, async () => {
+      if (needed()) await tend(services, chores);
+    });
   const any = (section: object): boolean => Object.keys(section).length > 0;
   // A run keeps its time limit after its schedule is removed.
   let scheduled = any(config.schedules) || (await hasOpenRuns(services).catch(() => true));
   await Promise.all([
-    repeat(() => any(config.triggers), tendIssues),
-    repeat(() => any(config.webhooks), tendWebhooks),
-    repeat(() => (scheduled ||= any(config.schedules)), tendSchedules),
-    repeat(() => true, forgetUntended, FORGET_MS),
+    keep(() => any(config.triggers), tendIssues),
+    keep(() => any(config.webhooks), tendWebhooks),
+    keep(() => (scheduled ||= any(config.schedules)), tendSchedules),
+    keep(() => true, forgetUntended, FORGET_MS),
   ]);
   await chores.finish();
 }

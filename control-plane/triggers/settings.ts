@@ -1,13 +1,11 @@
 import { readFileSync } from "node:fs";
-import { homedir } from "node:os";
-import { dirname, resolve } from "node:path";
 import { codeOf, Failure } from "../../proto/status.js";
 import { clip, listSome } from "../../proto/text.js";
 import type { SecretSource } from "../../proto/trigger-config.js";
+import { besideConfig } from "../config-path.js";
 import { HttpFailure } from "../errors.js";
-import type { Services } from "../services.js";
+import type { Settings } from "../services.js";
 
-type Settings = Pick<Services, "config" | "configPath">;
 type Section = "schedules" | "triggers" | "webhooks";
 type Entry<S extends Section> = Settings["config"][S][string];
 
@@ -39,7 +37,7 @@ export function readSecrets({ configPath }: Settings, setting: string, source: S
   let text = process.env[source.secret_env ?? ""] ?? "";
   if (source.secret_file !== undefined) {
     try {
-      text = readFileSync(resolve(dirname(configPath), source.secret_file.replace(/^~(?=\/)/, homedir())), "utf8");
+      text = readFileSync(besideConfig(configPath, source.secret_file), "utf8");
     } catch (error) {
       throw unusable(`names a file that cannot be read (${String(codeOf(error))})`, "put the secret in it");
     }

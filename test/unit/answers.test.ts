@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { checkAnswer } from "../../control-plane/answers/check.js";
 import { CitedFiles } from "../../control-plane/answers/citations.js";
+import { linesAround } from "../../control-plane/answers/review.js";
 import { resolveKind } from "../../control-plane/kinds/kinds.js";
 import { BareRepository } from "../../git/bare.js";
 import { formatPack } from "../../git/objects.js";
@@ -251,4 +252,20 @@ test.each([
   [{}, "rules: [{ kind: scuot, rung: grunt }]", '"scuot" is not under kinds'],
 ])("a kind that cannot be is refused: %#", (task, yaml, cause) => {
   expect(() => kindOf(task, yaml)).toThrow(cause);
+});
+
+test("a reviewer is shown each line within twenty of a citation, once and in order", () => {
+  const lines = Array.from({ length: 200 }, (_, at) => `text ${at + 1}`);
+  const span = fc.record(
+    { line: fc.integer({ min: 1, max: 240 }), end_line: fc.integer({ min: 1, max: 240 }) },
+    { requiredKeys: [] },
+  );
+  const property = fc.property(fc.array(span, { maxLength: 5 }), (spans) => {
+    const isNear = (number) =>
+      spans.some(({ line = 1, end_line = line }) => number >= line - 20 && number <= end_line + 20);
+    expect(linesAround(lines.join("\n"), spans)).toEqual(
+      lines.flatMap((text, at) => (isNear(at + 1) ? `${at + 1}\t${text}` : [])),
+    );
+  });
+  fc.assert(property, { seed: 1, numRuns: 200 });
 });

@@ -65,7 +65,7 @@ export function isObject(value: unknown): value is Record<string, unknown> {
 export const shown = (value: unknown): string => clip(typeof value === "string" ? value : JSON.stringify(value), 100);
 
 /** Refuses a field, unless it has one of these values. */
-export function only(values: unknown[], why: string): Rule {
+function only(values: unknown[], why: string): Rule {
   return (value, { key }) => (values.includes(value) ? undefined : `${shown(key)} ${why}`);
 }
 

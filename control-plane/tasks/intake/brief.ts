@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import type { Actor } from "../../../proto/actor.js";
 import type { SubmitRequest } from "../../../proto/api.js";
 import { aimedAt, describeRule, rulesFor } from "../../../proto/demands.js";
@@ -10,7 +9,8 @@ import { Failure } from "../../../proto/status.js";
 import type { Brief } from "../../../proto/task.js";
 import type { TaskInput, TaskSpec } from "../../../proto/task-spec.js";
 import { readAttachments } from "../../answers/attachments.js";
-import { capsFor } from "../../budgets/caps.js";
+import { capsFor, payerOf } from "../../budgets/caps.js";
+import { failureFor } from "../../endings.js";
 import { authoredPaths, sealAuthored } from "../../evidence/authored.js";
 import type { NewDelta } from "../../evidence/sealing.js";
 import { activePauses } from "../../gateway/pauses.js";
@@ -22,6 +22,7 @@ import { unsignable } from "../../review/authority.js";
 import { planRoutes, type Role } from "../../routing/plan.js";
 import type { Services } from "../../services.js";
 import { NOTHING_AUTHORED } from "../lifecycle/explain.js";
+import { newTaskId } from "../names.js";
 import { resolveBasis, type Opened } from "./basis.js";
 
 export interface Resolved {
@@ -63,11 +64,7 @@ export async function writeBrief(
   const source = input.from === undefined ? undefined : await openSource(services, input.from, kind, request);
   // The policy is today's, even for the files of an earlier task.
   const snapshot = source?.files?.snapshot ?? opened.snapshot;
-  const payer = {
-    created_by: lead,
-    repository_name: name,
-    budget_micro_usd: budget_usd === undefined ? null : Math.round(budget_usd * 1e6),
-  };
+  const payer = payerOf(lead, name, budget_usd);
 
   const files = authored_tree === undefined ? undefined : await authoredPaths(services, snapshot, authored_tree);
   const { media } = await readAttachments(services, { snapshot, attached, kind });
@@ -96,7 +93,7 @@ export async function writeBrief(
 
   const authored = authored_tree === undefined ? undefined : await sealAuthored(services, basis, authored_tree);
   if (authored?.summary.files.length === 0 && authored.summary.findings.length === 0) {
-    throw new Failure(NOTHING_AUTHORED.status, NOTHING_AUTHORED.message);
+    throw failureFor(NOTHING_AUTHORED);
   }
   const rules = rulesFor(basis, [...aimedAt(own.spec), ...(files ?? [])]);
   const deadEnd = unsignable(rules, { starter: lead, authored: files !== undefined });
@@ -107,7 +104,7 @@ export async function writeBrief(
     );
   }
   const origin = { kind, attached, from: source?.name, material: source?.material };
-  const identity = { id: randomBytes(6).toString("hex"), created_at: new Date().toISOString() };
+  const identity = { id: newTaskId(), created_at: new Date().toISOString() };
   const brief = { ...identity, ...origin, ...plan, ...basis, ...payer, own_gates: input.gates, purpose };
   return { brief, instructions, authored };
 }

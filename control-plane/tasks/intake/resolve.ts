@@ -15,8 +15,6 @@ import { findSeenTask } from "../lookup.js";
 import { openSnapshot } from "./basis.js";
 import type { Resolved } from "./brief.js";
 
-export type { Resolved };
-
 /** All that is settled before a caller's task is stored, or a Failure that says why it cannot start. */
 export async function resolveTask(services: Services, principal: Principal, asked: SubmitRequest): Promise<Resolved> {
   const resolved = await resolveRequest(services, principal, asked);

@@ -8,13 +8,12 @@ import type { FailureStatus } from "../../../proto/status.js";
 import { findingsOf, isActive, stateOf, type ConflictedFile, type Task } from "../../../proto/task.js";
 import { clip, count, lastLines, listSome } from "../../../proto/text.js";
 import { isLed, isPart } from "../../../proto/tree.js";
+import { splitNext, type Ending } from "../../endings.js";
 import { finalApproval } from "../../review/authority.js";
 import { awaited, lastReturn, nextApprover } from "../../review/explain.js";
-import { kept, revise, type Ending } from "../next-steps.js";
+import { kept, revise } from "../next-steps.js";
 
 // What the lifecycle says to people: what happened, to what, and the next command.
-
-export type { Ending };
 
 const WHAT_A_SANDBOX_HOLDS =
   "A sandbox has the tools of its image and what set-up installs, not your own node_modules. Both are set in .countersign.yaml.";
@@ -72,11 +71,12 @@ export function pushed({ branch, pull_request }: Push): string {
 
 export function withNextStep(task: Task, { status, message }: Ending): Ending {
   // Only the gateway's own words may name the next step.
-  const [cause, remedy = "put that right"] = status === "budget_exceeded" ? message.split("\nNext: ") : [message];
+  const { cause, next: remedy = "put that right" } =
+    status === "budget_exceeded" ? splitNext(message) : { cause: message };
   const byAgent = task.phase === "work" || (isLed(task) && task.phase !== "gate" && task.phase !== "audit");
   const resume = byAgent || isPart(task) ? revise(task, "Carry on") : `countersign refresh ${task.id}`;
   const next = status === "timeout" && byAgent ? resume : `${remedy}, then ${resume}`;
-  return { status, message: `${String(cause)}${kept(task)}\nNext: ${next}` };
+  return { status, message: `${cause}${kept(task)}\nNext: ${next}` };
 }
 
 export function question(task: Task, text: string): Ending {

@@ -1,10 +1,10 @@
 import type { Actor } from "../../../proto/actor.js";
 import type { Review } from "../../../proto/review.js";
 import { isPart } from "../../../proto/tree.js";
+import type { Ending } from "../../endings.js";
 import { lacksPlanApproval, MAX_RETURNS } from "../../review/authority.js";
 import { sentBack } from "../../review/explain.js";
 import * as explain from "../../tree/explain.js";
-import type { Ending } from "../next-steps.js";
 import { afterApproval } from "./approval.js";
 import type { Move, Step } from "./move.js";
 

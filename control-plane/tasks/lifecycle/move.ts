@@ -6,13 +6,13 @@ import type { Checkpoint } from "../../../proto/review.js";
 import type { Basis, Phase, PhaseRecord, Task } from "../../../proto/task.js";
 import { isLed, MAX_TURNS, type Fanout, type Leading } from "../../../proto/tree.js";
 import { awaitsApproval } from "../../answers/explain.js";
+import type { Ending } from "../../endings.js";
 import { isByParts, lacksPlanApproval, planBinding } from "../../review/authority.js";
 import * as verdicts from "../../review/explain.js";
 import { nextAttempt } from "../../routing/ladder.js";
 import { outOfTurns } from "../../tree/explain.js";
 import { nextName, reviewPrefix } from "../names.js";
 import * as explain from "./explain.js";
-import type { Ending } from "./explain.js";
 
 const UNAPPROVED = { binding: null, approval: null, approvals: undefined };
 

@@ -1,11 +1,11 @@
 import type { Review } from "../../../proto/review.js";
 import { isLed } from "../../../proto/tree.js";
+import type { Ending } from "../../endings.js";
 import * as authority from "../../review/authority.js";
 import * as verdicts from "../../review/explain.js";
 import { isCurrent } from "../binding.js";
 import { afterFinalCheck } from "./approval.js";
 import { afterSealing } from "./auditing.js";
-import type { Ending } from "./explain.js";
 import * as leading from "./leading.js";
 import type { Move, Step } from "./move.js";
 import { afterCanary } from "./working.js";

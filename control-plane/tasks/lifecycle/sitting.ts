@@ -1,10 +1,10 @@
 import { isPerson, type Actor } from "../../../proto/actor.js";
 import type { Council } from "../../../proto/council.js";
 import type { Task } from "../../../proto/task.js";
+import type { Ending } from "../../endings.js";
 import { answerOf, CLASS_LIST, closingOf, disputesOf, howToAnswer, questionOf } from "../../tree/council/report.js";
 import { present } from "../../tree/council/stages.js";
 import { readWord } from "../../tree/council/word.js";
-import type { Ending } from "../next-steps.js";
 import type { Move, Step, Transition } from "./move.js";
 
 // The part of the lifecycle that follows a council's last stage. A council never has a worker of its own.

@@ -4,6 +4,7 @@ import type { InvocationResult } from "../../../proto/invocation.js";
 import { wantsAnswer } from "../../../proto/kind.js";
 import type { Pause } from "../../../proto/routing.js";
 import { isLed } from "../../../proto/tree.js";
+import type { Ending } from "../../endings.js";
 import type { FailedCall } from "../../gateway/failures.js";
 import { describePause } from "../../gateway/pauses.js";
 import * as verdicts from "../../review/explain.js";
@@ -11,7 +12,6 @@ import { aroundPauses, earlierOutages, fallThrough } from "../../routing/ladder.
 import { afterAnswer } from "./answering.js";
 import { afterSealing } from "./auditing.js";
 import * as explain from "./explain.js";
-import type { Ending } from "./explain.js";
 import * as leading from "./leading.js";
 import { hasAgent, type Move, type Step, type Transition } from "./move.js";
 

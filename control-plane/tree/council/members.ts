@@ -4,10 +4,11 @@ import type { Member } from "../../../proto/council.js";
 import { heightOf } from "../../../proto/route.js";
 import { Failure } from "../../../proto/status.js";
 import { NO_TOKENS } from "../../../proto/usage.js";
+import { causeOf } from "../../endings.js";
 import { priceOf } from "../../gateway/prices.js";
 import { identify } from "../../routing/catalogue.js";
-import { causeOf, type Settings } from "../../routing/fitness.js";
 import { findNamed, type Candidate } from "../../routing/workers.js";
+import type { Settings } from "../../services.js";
 
 // Who sits on a council. Pure.
 

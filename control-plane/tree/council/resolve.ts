@@ -4,7 +4,7 @@ import { aimedAt, describeRule, rulesFor } from "../../../proto/demands.js";
 import type { Kind } from "../../../proto/kind.js";
 import { refusal } from "../../../proto/status.js";
 import type { TaskInput } from "../../../proto/task-spec.js";
-import { capsFor } from "../../budgets/caps.js";
+import { capsFor, payerOf } from "../../budgets/caps.js";
 import { resolveKind } from "../../kinds/kinds.js";
 import { openSource } from "../../kinds/source.js";
 import { modelBehind } from "../../routing/identity.js";
@@ -27,7 +27,7 @@ export async function resolveCouncil(services: Services, origin: Origin, request
   const review = kindThatGives(services, task, "findings");
   const verify = kindThatGives(services, { ...task, kind: VERIFYING }, "verdict");
   const source = task.from === undefined ? undefined : await openSource(services, task.from, review, request);
-  const payer = { created_by: lead, repository_name: name, budget_micro_usd: request.budget_usd ?? null };
+  const payer = payerOf(lead, name, request.budget_usd);
   const plan = (kind: Kind, worker: string): unknown =>
     planRoutes(services, {
       request: { ...request, task, worker },

@@ -5,11 +5,10 @@ import type { Task } from "../../../proto/task.js";
 import { bullets, fenced, sections } from "../../../proto/text.js";
 import { LEAD_TOOL, MAX_DEPTH, MAX_TURNS } from "../../../proto/tree.js";
 import { formatUsd } from "../../../proto/usage.js";
-import { materialOf } from "../../answers/packet.js";
 import { unseenMatcher } from "../../repos/hidden.js";
-import type { Settings } from "../../routing/fitness.js";
 import { findingsForModels } from "../../routing/privacy.js";
-import { fromLead, fromReviewer, redGate, specSections } from "../../tasks/packet.js";
+import type { Settings } from "../../services.js";
+import { fromLead, fromReviewer, listScope, materialOf, redGate, specSections } from "../../tasks/sections.js";
 import { depthOf, teamOf } from "../rank.js";
 import { describeReports, reportsOf } from "./children.js";
 
@@ -56,7 +55,7 @@ export function writeBriefing({ config }: Settings, task: Task, { instructions, 
   return sections([
     ["Your role", ROLE],
     ...specSections(task),
-    ["Allowed paths", bullets(spec.allowed_paths.map((path) => (path === "." ? "the whole repository" : path)))],
+    ["Allowed paths", listScope(spec)],
     ["Protected paths", bullets([POLICY_FILE, ...policy.protect.filter((path) => !hidden(path))])],
     ...materialOf(task),
     ["Gates of the combined change", bullets(spec.gates.map(describeOpenly))],

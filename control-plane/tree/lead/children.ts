@@ -5,7 +5,7 @@ import { bullets, clip, fenced, listSome } from "../../../proto/text.js";
 import { isLed } from "../../../proto/tree.js";
 import type { Tx } from "../../prisma/database.js";
 import { findingsForModels, WITHHELD, withholdsOutput } from "../../routing/privacy.js";
-import { redGate } from "../../tasks/packet.js";
+import { redGate } from "../../tasks/sections.js";
 import { progressOf, type Progress } from "../schedule.js";
 import { standingOf } from "../standing.js";
 
@@ -24,8 +24,9 @@ export type Report = Progress & { task?: Task; attempts: Report[] };
 export function reportsOf({ id, fanout }: Task, below: Task[]): Report[] {
   const children = below.filter(({ parent }) => parent?.above.at(-1) === id);
   const standings = children.flatMap((child) => standingOf(child) ?? []);
+  const byId = new Map(children.map((child) => [child.id, child]));
   return progressOf({ subtasks: fanout?.subtasks ?? [] }, standings).map((progress) => {
-    const task = children.find((child) => child.id === progress.child?.id);
+    const task = progress.child && byId.get(progress.child.id);
     return { ...progress, task, attempts: task?.fanout?.state === "stalled" ? reportsOf(task, below) : [] };
   });
 }

@@ -1,11 +1,12 @@
 import { fleetLead, type Actor } from "../../../proto/actor.js";
 import type { Task } from "../../../proto/task.js";
+import type { Ending } from "../../endings.js";
 import type { Tx } from "../../prisma/database.js";
 import { servedIn } from "../../review/independence.js";
 import { identify } from "../../routing/catalogue.js";
 import { fingerprintOf } from "../../routing/identity.js";
 import type { Services } from "../../services.js";
-import { kept, type Ending } from "../../tasks/next-steps.js";
+import { kept } from "../../tasks/next-steps.js";
 
 /** The lead that approves in the present turn, as the gateway saw it, or why it is an author of the change. */
 export async function identifyLead({ config }: Services, tx: Tx, task: Task): Promise<Actor | Ending> {

@@ -13,7 +13,7 @@ import { resolveKind } from "../../kinds/kinds.js";
 import type { Services } from "../../services.js";
 import type { Opened } from "../../tasks/intake/basis.js";
 import { resolveChildren } from "../resolve.js";
-import { inDependencyOrder, withDependants } from "../schedule.js";
+import { dropping, inDependencyOrder, withDependants } from "../schedule.js";
 import { describeReports, type Report } from "./children.js";
 
 // A lead's tools. They know subtasks by name alone, and change nothing but the lead's own task.
@@ -113,7 +113,7 @@ const revise: Tool = ({ fanout, reports }, [name, ...words]) => {
 
 const drop: Tool = ({ fanout, reports }, [name]) => {
   const names = withDependants(fanout.subtasks, [find(reports, name).name]);
-  const subtasks = fanout.subtasks.map((each) => (names.has(each.input.name) ? { ...each, dropped: true } : each));
+  const subtasks = dropping(fanout.subtasks, names);
   return { text: `Dropped: ${listSome([...names])}.`, change: { subtasks } };
 };
 

@@ -3,6 +3,7 @@ import { Failure } from "../../../proto/status.js";
 import { appendToLedger } from "../../ledger/ledger.js";
 import type { Tx } from "../../prisma/database.js";
 import { memberOf } from "../../review/members.js";
+import { TASK_ID_LENGTH } from "../../tasks/names.js";
 import { changeTask } from "../../tasks/transaction.js";
 import { actingUser, asFailure, isResting, isStored, launch, mayPass } from "../launch.js";
 import * as comments from "./comments.js";
@@ -74,7 +75,7 @@ async function consider(thread: Thread, pending: Pending, waiting: Pending[]): P
 }
 
 function taskIdOf({ id }: Pending): string {
-  return id.slice(0, 12);
+  return id.slice(0, TASK_ID_LENGTH);
 }
 
 async function start(thread: Thread, pending: Pending): Promise<void> {

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { Failure } from "../../../proto/status.js";
 import type { ScheduleConfig } from "../../../proto/trigger-config.js";
 import { nextSlot } from "../../../proto/trigger-cron.js";
@@ -6,6 +5,7 @@ import { appendToLedger, type Happening } from "../../ledger/ledger.js";
 import type { Tx } from "../../prisma/database.js";
 import type { ScheduleRun } from "../../prisma/generated/client.js";
 import type { Services } from "../../services.js";
+import { newTaskId } from "../../tasks/names.js";
 import { owedSlots } from "./slots.js";
 
 // Turns a schedule's times into runs. Its row is locked meanwhile, so each time gets one run, whichever replica sees it.
@@ -80,6 +80,6 @@ async function lockSchedule(tx: Tx, name: string): Promise<{ through: Date; open
 }
 
 function openRun(tx: Tx, run: Pick<ScheduleRun, "schedule" | "dueAt" | "slots" | "by">): Promise<ScheduleRun> {
-  const taskId = randomBytes(6).toString("hex");
+  const taskId = newTaskId();
   return tx.scheduleRun.create({ data: { ...run, state: "starting", taskId, wakeAt: new Date() } });
 }
