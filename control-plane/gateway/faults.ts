@@ -58,8 +58,9 @@ function replyFault(result: Extract<Exchange, { kind: "reply" }>, asked: Asked):
   const reply = `The reply from the provider "${provider.name}"`;
   const models = distinctModels(meter.models);
   if (oversized) return cut(`${reply} is far too large to be an answer.`);
-  if (models.length > 1)
+  if (models.length > 1) {
     return invalid(`${reply} names several models: ${quoteProvider(models.join(", "), provider)}.`);
+  }
   if (stop && stop.kind !== "finished") return stopFault(stop, asked);
   if (meter.error) {
     const fault = errorFault(meter.error, asked);

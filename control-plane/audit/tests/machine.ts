@@ -69,8 +69,9 @@ export class Machine {
         : declares
           ? scope
           : scope.holder(bare);
-      if (!holder)
+      if (!holder) {
         this.recorder.impose("test_weakened", "replaces something used by", target, [this.names.global(bare), value]);
+      }
       this.set(holder ?? this.root, bare, this.conditional(value, holder?.names.get(bare)));
     } else if (target.kind === "list" || (target.kind === "op" && declares && target.text !== "subscript")) {
       target.parts.forEach((item, index) => {
@@ -460,10 +461,11 @@ export class Machine {
   private iterate(over: Value, term: Term, body: (item: Value) => Value): Value {
     const { conditions, exits, lasting, effects } = this.recorder;
     const from = this.recorder.checks.length;
-    if (!over.items)
+    if (!over.items) {
       this.recorder.enclose(
         this.recorder.guard("test_weakened", "puts in a loop that may not run part of", term, [over]),
       );
+    }
     const steps = (over.items ?? [this.values.of("element", [over])]).map((item) => {
       const step = body(item);
       // A `continue` ends with its row. Rows that check something stand alone, as tests do.

@@ -45,8 +45,9 @@ export function registerTests(machine: Machine, values: Values, plans: Plan[], f
         ...machine.recorder.guard("test_skipped", "skips", term, [why]),
         unconditional: why.literal !== undefined,
       }));
-    if (origin?.startsWith("."))
+    if (origin?.startsWith(".")) {
       guards.push(machine.recorder.guard("test_undiscovered", "hands to another runner", term));
+    }
 
     const table = names.includes("each") || names.includes("for") ? tables.at(-1) : undefined;
     const spread = (row: Value): Value[] => (names.includes("each") && !row.fields && row.items) || [row];
