@@ -13,8 +13,9 @@ function sourceDigest() {
   const sources = [...readJson("tsconfig.json").include, "console"]
     .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
     .filter((path) => /\.(tsx?|prisma|css|html|svg)$/.test(path) && !path.includes("generated"));
+  const steps = ["program", "libraries", "client", "types"].map((part) => `scripts/lib/build-${part}.mjs`);
   const hash = createHash("sha256");
-  for (const path of ["scripts/build.mjs", "scripts/lib/build-program.mjs", "package-lock.json", ...sources.sort()]) {
+  for (const path of ["scripts/build.mjs", ...steps, "package-lock.json", ...sources.sort()]) {
     hash.update(path).update(readFileSync(path));
   }
   return hash.digest("hex");

@@ -8,9 +8,8 @@ WORKDIR /opt/countersign
 COPY package.json package-lock.json ./
 RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund
 
-# Prisma's client names its own tools as optional peers, and a server needs none of them.
 FROM dependencies AS libraries
-RUN npm prune --omit=dev --omit=optional --omit=peer --ignore-scripts --no-audit --no-fund
+RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 
 FROM dependencies AS build
 COPY . .

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { build } from "esbuild";
+import { buildLibraries, useLibraries } from "./build-libraries.mjs";
 
 /** Every command loads these, and as hundreds of files they would double its start-up time. The last must share our zod. */
 const BUNDLED = ["zod", "commander", "shlex", "eventsource-parser", "fastify-type-provider-zod"];
@@ -39,6 +40,7 @@ const dropUnusedSchemas = {
 /** A script, since on Node 20 V8 can cache no module's code. */
 async function bundleMain(name, plugins = []) {
   const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+  const libraries = new Set();
   const { metafile, outputFiles } = await build({
     ...COMMON,
     format: "cjs",
@@ -52,7 +54,7 @@ async function bundleMain(name, plugins = []) {
     // A script has no `import()`. What that would load is still evaluated only when it is asked for.
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "bundleUrl" },
-    plugins,
+    plugins: [...plugins, useLibraries(libraries)],
   });
   // One character past ASCII, which esbuild leaves in regular expressions, would double the script's size in memory.
   const code = outputFiles[0].text.replace(
@@ -62,7 +64,7 @@ async function bundleMain(name, plugins = []) {
   const opening =
     '(function (require, bundle) { "use strict"; const bundleUrl = require("node:url").pathToFileURL(bundle).href;';
   writeFileSync(`dist/cli/${name}.js`, `${opening}\n${code}})`);
-  return { code, inputs: Object.keys(metafile.inputs) };
+  return { code, libraries, inputs: Object.keys(metafile.inputs) };
 }
 
 /** Returns the files that went into it. */
@@ -76,5 +78,5 @@ export async function buildProgram() {
   const launcher = { entryPoints: ["cli/launch.ts"], outfile: "dist/cli/main.js", define: { BUILD: `"${digest}"` } };
   await build({ ...COMMON, format: "cjs", ...launcher });
   writeFileSync("dist/cli/package.json", '{ "type": "commonjs" }\n');
-  return whole.inputs;
+  return [...whole.inputs, ...(await buildLibraries(whole.libraries))];
 }
