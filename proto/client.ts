@@ -7,7 +7,7 @@ import { handshakeRemedy, privateAuthority, usualAuthorities } from "./authoriti
 import { checkCleartext } from "./cleartext.js";
 import { send, type HttpRequest } from "./http.js";
 import { parseJson } from "./json.js";
-import { Failure, messageOf } from "./status.js";
+import { causeOf, Failure, messageOf } from "./status.js";
 import { clip } from "./text.js";
 
 export interface Endpoint {
@@ -108,7 +108,7 @@ export class Client {
     if (reply.headers[OUTAGE_HEADER]) throw new Outage(status, message, details);
     const older = code === 404 && message.startsWith("This server has no ");
     const next = older ? "upgrade the server to this release" : code === 401 ? this.endpoint.renewal : undefined;
-    throw new Failure(status, next ? `${message.replace(/\nNext: .*/s, "")}\nNext: ${next}` : message, details);
+    throw new Failure(status, next ? `${causeOf({ message })}\nNext: ${next}` : message, details);
   }
 
   get<T extends z.ZodType>(path: string, schema: T, signal?: AbortSignal): Promise<z.output<T>> {

@@ -35,6 +35,16 @@ export function refusal(why: string, next?: string): Failure {
   return new Failure("needs_context", next === undefined ? why : `${why}\nNext: ${next}`);
 }
 
+/** A message may end with a "Next:" line for the caller. */
+export function splitNext(message: string): { cause: string; next?: string } {
+  const [cause = "", next] = message.split("\nNext: ");
+  return { cause, next };
+}
+
+export function causeOf({ message }: { message: string }): string {
+  return splitNext(message).cause;
+}
+
 export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   return error.message || (codeOf(error) ?? error.name);

@@ -1,5 +1,5 @@
 import { Prose } from "../../proto/fields.js";
-import { Failure } from "../../proto/status.js";
+import { causeOf, Failure } from "../../proto/status.js";
 import { isActive, TaskView } from "../../proto/task.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
@@ -65,7 +65,7 @@ export async function answer(
 
 async function askAtTerminal({ message }: TaskView, options: Options): Promise<string | undefined> {
   if (!isInteractive(options)) return undefined;
-  tell(message.replace(/\nNext: .*/s, ""));
+  tell(causeOf({ message }));
   return (await import("../terminal/prompt.js")).ask("Your answer?");
 }
 

@@ -1,6 +1,6 @@
 import { Me } from "../../proto/access.js";
 import { Client } from "../../proto/client.js";
-import { Failure, messageOf } from "../../proto/status.js";
+import { Failure, messageOf, splitNext } from "../../proto/status.js";
 import { listSome, visible } from "../../proto/text.js";
 import { connect, remoteEndpoint } from "../connect.js";
 import { ok, type Options, type Report } from "../output.js";
@@ -81,7 +81,10 @@ export async function logout(options: Options): Promise<Report> {
   const { name, url, credential } = context;
   const revoked = await revoke(context).catch((error: unknown) => {
     const next = `try again, or forget it with countersign context remove ${name}`;
-    throw new Failure("transport_error", `Your token was not revoked, so it is kept. ${causeOf(error)}\nNext: ${next}`);
+    throw new Failure(
+      "transport_error",
+      `Your token was not revoked, so it is kept. ${splitNext(messageOf(error)).cause}\nNext: ${next}`,
+    );
   });
   await changeContexts((file) => {
     const stored = findContext(name, file);
@@ -100,7 +103,7 @@ export async function remove(name: string, options: Confirming): Promise<Report>
   await confirm(`This removes the context ${name}, for ${context.url}${token}.`, options);
   let fate = fateOf(context);
   const revoked = await revoke(context).catch((error: unknown) => {
-    fate = ` Its token was not revoked. ${causeOf(error)}`;
+    fate = ` Its token was not revoked. ${splitNext(messageOf(error)).cause}`;
     return false;
   });
   let moved = "";
@@ -126,8 +129,4 @@ function fateOf(context: Context): string {
   return context.credential?.own
     ? " The token is revoked."
     : " The token that you gave works until an admin revokes it.";
-}
-
-function causeOf(error: unknown): string {
-  return messageOf(error).replace(/\nNext: .*/s, "");
 }

@@ -36,6 +36,8 @@ export function renderDetail(task: TaskDetail): string {
     ["Gates", task.required_gates.map(describeGate).join("\n")],
     ["Mode", [task.mode, task.mode_reason].filter(Boolean).join(": ")],
     ["Risk", task.risk !== "low" && task.risk],
+    ["Priority", task.priority !== "normal" && task.priority],
+    ["Runs on", task.runs_on.join(", ")],
     ["Part of", task.parent],
     [led ? "Caller" : "Lead", `${describeActor(task.created_by)}${task.authored ? ", who wrote the change" : ""}`],
     ["Lead", led && describeWorker(worker)],

@@ -1,4 +1,4 @@
-import { splitNext } from "../endings.js";
+import { splitNext } from "../../proto/status.js";
 import { checkKeys } from "../health/keys.js";
 import type { Settings } from "../services.js";
 import { problemWith, readSecrets } from "../triggers/settings.js";

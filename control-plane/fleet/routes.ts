@@ -7,7 +7,7 @@ import { Manifest, PackKind, viewsOf } from "../../proto/invocation.js";
 import { ByteReader } from "../../proto/streams.js";
 import { receiveAnswer } from "../answers/receive.js";
 import { HttpFailure } from "../errors.js";
-import { receiveCapture } from "../evidence/deltas.js";
+import { receiveCapture } from "../evidence/receive.js";
 import { storedView } from "../repos/views.js";
 import type { Api, Services } from "../services.js";
 import { LeaseHeaders, leaseOf, readLeased, type Lease } from "./leases.js";

@@ -1,36 +1,27 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { within } from "../../proto/signals.js";
 import { vouchForCalls } from "../gateway/concurrency.js";
+import { repeat } from "../loop.js";
 import type { Services } from "../services.js";
 import { releaseHeld } from "./holds.js";
 import { takeBack } from "./leases.js";
 import { announceQueued } from "./offers.js";
 
-const SWEEP_MS = 2000;
+const SWEEP = { everyMs: 2000, failure: "a sweep failed" };
 const BATCH = 200;
 
 /** Announces queued work again and takes back expired leases. Any number of replicas may run it. */
 export async function sweepUntilStopped(services: Services): Promise<void> {
   const leases = new LeaseWatch(services);
   await Promise.all([
-    repeat(services, leases.sweep.bind(leases)),
-    repeat(services, async () => {
+    repeat(services, SWEEP, leases.sweep.bind(leases)),
+    repeat(services, SWEEP, async () => {
       await vouchForCalls(services);
       await releaseHeld(services);
       services.reviewDesk.wake();
     }),
     // Apart, since it waits for JetStream.
-    repeat(services, () => announceQueued(services)),
+    repeat(services, SWEEP, () => announceQueued(services)),
   ]);
-}
-
-async function repeat({ stopping, log }: Services, sweep: () => Promise<void>): Promise<void> {
-  while (!stopping.aborted) {
-    await sweep().catch((error: unknown) => {
-      log.warn({ err: error }, "a sweep failed");
-    });
-    await sleep(SWEEP_MS, undefined, { signal: stopping }).catch(() => undefined);
-  }
 }
 
 /** Runners cannot renew while we are down, frozen, or cut off from the database or the bus. They get a whole lease to catch up. */
@@ -43,7 +34,7 @@ class LeaseWatch {
   async sweep(): Promise<void> {
     const { services } = this;
     const leaseMs = services.config.fleet.lease_seconds * 1000;
-    const longestGap = SWEEP_MS + leaseMs / 4;
+    const longestGap = SWEEP.everyMs + leaseMs / 4;
     try {
       const [expired] = await Promise.all([
         services.db.$queryRaw<{ id: string; taskId: string }[]>`

@@ -1,7 +1,6 @@
 import type { ProviderView } from "../../proto/fleet.js";
-import { Failure } from "../../proto/status.js";
+import { causeOf, Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
-import { causeOf } from "../endings.js";
 import { providerOf } from "../health/keys.js";
 import type { Services } from "../services.js";
 import { activePauses, NO_END, statePause, type ActivePause } from "./pauses.js";

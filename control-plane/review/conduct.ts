@@ -1,11 +1,11 @@
 import type { Review, Reviewer, ReviewOrder } from "../../proto/review.js";
 import type { RouteConfig } from "../../proto/route.js";
-import { Failure } from "../../proto/status.js";
+import { causeOf, Failure } from "../../proto/status.js";
 import { readAtMost } from "../../proto/streams.js";
 import type { Task } from "../../proto/task.js";
 import { failureOf } from "../answers/call.js";
 import { answerPacket } from "../answers/review.js";
-import { causeOf, failureFor, type Ending } from "../endings.js";
+import { failureFor, type Ending } from "../endings.js";
 import { loadCurrentDelta } from "../evidence/deltas.js";
 import { ask } from "../gateway/ask.js";
 import { askCanary } from "../health/question.js";

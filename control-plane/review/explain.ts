@@ -4,10 +4,11 @@ import { describeRule } from "../../proto/demands.js";
 import { distinct } from "../../proto/distinct.js";
 import { describeQuorum } from "../../proto/quorum.js";
 import type { Checkpoint, Review } from "../../proto/review.js";
+import { splitNext } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
 import { isLed } from "../../proto/tree.js";
-import { splitNext, type Ending } from "../endings.js";
+import type { Ending } from "../endings.js";
 import { kept, revise } from "../tasks/next-steps.js";
 import {
   bringsNearer,

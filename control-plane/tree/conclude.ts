@@ -1,8 +1,7 @@
 import { wantsAnswer } from "../../proto/kind.js";
-import { Failure } from "../../proto/status.js";
+import { Failure, splitNext } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import type { Fanout, Needs, Part } from "../../proto/tree.js";
-import { splitNext } from "../endings.js";
 import { sealAuthored } from "../evidence/authored.js";
 import { storeDelta } from "../evidence/deltas.js";
 import { revisersOf } from "../review/authority.js";

@@ -1,7 +1,6 @@
-import type { Failure } from "../../proto/status.js";
+import { causeOf, type Failure } from "../../proto/status.js";
 import type { Task } from "../../proto/task.js";
 import type { Fanout } from "../../proto/tree.js";
-import { causeOf } from "../endings.js";
 import type { Services } from "../services.js";
 import type { Event } from "../tasks/lifecycle.js";
 import type { Replanned } from "../tasks/lifecycle/fanning.js";

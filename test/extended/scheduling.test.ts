@@ -172,6 +172,8 @@ describe("submissions", () => {
     open.push(first.id);
     expect(again).toMatchObject({ code: 0, id: first.id, priority: "high", runs_on: ["gpu"] });
 
+    expect((await cs.caller.cli(["show", first.id])).stdout).toMatch(/^Priority +high\nRuns on +gpu$/m);
+
     const follower = cs.caller.spawn(["wait", first.id]);
     await printed(follower, /Waiting for a runner\. No runner with gpu is online\./);
     await end(follower);

@@ -1,6 +1,6 @@
 import { bindingOf } from "../../../proto/evidence.js";
 import { isLed, isPart } from "../../../proto/tree.js";
-import { auditLostTests } from "../../evidence/suspicions.js";
+import { auditLostTests } from "../../evidence/severity.js";
 import * as authority from "../../review/authority.js";
 import * as verdicts from "../../review/explain.js";
 import { partPassed } from "../../tree/explain.js";

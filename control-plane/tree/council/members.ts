@@ -1,10 +1,9 @@
-import type { ServerConfig } from "../../../proto/config.js";
 import { MAX_MEMBERS } from "../../../proto/built-in-kinds.js";
+import type { ServerConfig } from "../../../proto/config.js";
 import type { Member } from "../../../proto/council.js";
 import { heightOf } from "../../../proto/route.js";
-import { Failure } from "../../../proto/status.js";
+import { causeOf, Failure } from "../../../proto/status.js";
 import { NO_TOKENS } from "../../../proto/usage.js";
-import { causeOf } from "../../endings.js";
 import { priceOf } from "../../gateway/prices.js";
 import { identify } from "../../routing/catalogue.js";
 import { findNamed, type Candidate } from "../../routing/workers.js";

@@ -1,6 +1,5 @@
-import { Failure } from "../../../proto/status.js";
+import { causeOf, Failure } from "../../../proto/status.js";
 import type { LeadCall, LeadReply } from "../../../proto/tree.js";
-import { causeOf } from "../../endings.js";
 import { readLeased, StaleLease, withLease, type Lease } from "../../fleet/leases.js";
 import type { Services } from "../../services.js";
 import { openSnapshot } from "../../tasks/intake/basis.js";
