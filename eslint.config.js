@@ -3,7 +3,7 @@ import { defineConfig } from "eslint/config";
 import globals from "globals";
 import tseslint from "typescript-eslint";
 
-const FOLDERS = ["proto", "git", "control-plane", "runner", "worker-image", "cli", "console"];
+const FOLDERS = ["proto", "git", "control-plane", "runner", "worker-image", "cli", "client", "console"];
 const MAY_IMPORT = {
   proto: [],
   git: ["proto"],
@@ -11,6 +11,7 @@ const MAY_IMPORT = {
   runner: ["proto", "git"],
   "worker-image": ["proto"],
   cli: ["proto", "git"],
+  client: ["proto"],
   console: ["proto"],
 };
 /** The only commands that run on a server. Nothing may import them but lazily. */

@@ -1,15 +1,15 @@
 import { buffer } from "node:stream/consumers";
 import * as z from "zod";
-import { queryString } from "../cli/query-string.js";
-import { submitTask } from "../cli/submit-task.js";
 import { Fingerprint } from "../proto/actor.js";
 import * as api from "../proto/api.js";
 import { checkEndpoint, Client } from "../proto/client.js";
+import { queryString } from "../proto/query-string.js";
 import { Envelope } from "../proto/receipt-envelope.js";
 import { PushReply, RemoteName, remotePath, RemoteSnapshotReply } from "../proto/remote.js";
 import { IdempotencyKey } from "../proto/scheduling.js";
 import * as search from "../proto/search.js";
 import { Failure, messageOf, refusal } from "../proto/status.js";
+import { submitTask } from "../proto/submit-task.js";
 import { TaskView } from "../proto/task.js";
 import { taskEvents } from "./events.js";
 import type { NewTask, PushOptions, Receipt, Task, TaskDetail, TaskEvent, TaskPage, TaskQuery } from "./types.js";

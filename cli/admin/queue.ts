@@ -1,11 +1,11 @@
 import type { Client } from "../../proto/client.js";
 import { MOST_JOBS, Queue, QueueCancelled, QueueQuery } from "../../proto/fleet.js";
+import { queryString } from "../../proto/query-string.js";
 import { Failure } from "../../proto/status.js";
 import { count } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { ok, type Options, type Report } from "../output.js";
-import { queryString } from "../query-string.js";
 import { confirm, type Confirming } from "../terminal/confirm.js";
 import { renderJobs } from "./jobs.js";
 

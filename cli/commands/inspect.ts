@@ -1,13 +1,13 @@
 import { isUtf8 } from "node:buffer";
 import { TaskDetail } from "../../proto/api.js";
 import type { LogEntry } from "../../proto/invocation.js";
+import { queryString } from "../../proto/query-string.js";
 import { TaskPage, TaskQuery } from "../../proto/search.js";
 import { visible } from "../../proto/text.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
 import { readTask, taskPath, watch, type LogEvent } from "../follow.js";
 import { paint, type Options, type Report } from "../output.js";
-import { queryString } from "../query-string.js";
 import { renderDetail } from "../render/detail.js";
 import { renderPatch } from "../render/patch.js";
 import { renderFlags, renderList } from "../render/task.js";

@@ -4,8 +4,9 @@ import { sha256 } from "../../proto/hash.js";
 import { describeReason } from "../../proto/routing.js";
 import { IdempotencyKey } from "../../proto/scheduling.js";
 import { Failure } from "../../proto/status.js";
-import type { TaskView } from "../../proto/task.js";
+import { submitTask } from "../../proto/submit-task.js";
 import { TaskInput } from "../../proto/task-spec.js";
+import type { TaskView } from "../../proto/task.js";
 import { clip, count } from "../../proto/text.js";
 import type { BatchOptions } from "../batch/start.js";
 import { parseFlag } from "../flags.js";
@@ -15,7 +16,6 @@ import { renderDryRun } from "../render/detail.js";
 import { describeScope, taskReport } from "../render/task.js";
 import { seeThrough } from "../review.js";
 import { fromOwnChange, requestOf, startOf, type Start } from "../start.js";
-import { submitTask } from "../submit-task.js";
 import { onInterrupt } from "../terminal/interrupt.js";
 
 export interface RunOptions extends BatchOptions {

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { submitTask } from "../../cli/submit-task.js";
 import { Client } from "../../proto/client.js";
+import { submitTask } from "../../proto/submit-task.js";
 
 /** A server whose reply to the first submission is lost, and which refuses the next. */
 async function forgetful(info, { restarting = false } = {}) {

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { TaskBudget } from "../../../proto/budget.js";
 import { Prose } from "../../../proto/fields.js";
+import { submitTask } from "../../../proto/submit-task.js";
 import { parseFlag } from "../../flags.js";
 import { readAttachments, sendAttachments } from "../../snapshot/attachments.js";
-import { submitTask } from "../../submit-task.js";
 import { attachable } from "../attachable.js";
 import { Budget, Schema, tool } from "../tool.js";
 import { describeSettled } from "../watch.js";

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type * as z from "zod";
-import { ServerInfo, type SubmitRequest } from "../proto/api.js";
-import { isPassing, type Client } from "../proto/client.js";
-import { IDEMPOTENCY_HEADER } from "../proto/scheduling.js";
-import { Failure, refusal } from "../proto/status.js";
-import { TaskView } from "../proto/task.js";
+import { ServerInfo, type SubmitRequest } from "./api.js";
+import { isPassing, type Client } from "./client.js";
+import { IDEMPOTENCY_HEADER } from "./scheduling.js";
+import { Failure, refusal } from "./status.js";
+import { TaskView } from "./task.js";
 
 const PAUSES_MS = [0, 250, 500, 1000, 2000, 4000];
 
