@@ -1,4 +1,5 @@
 import picomatch from "picomatch";
+import { linearTest } from "./linear-regex.js";
 import { decodePath } from "./path.js";
 
 /**
@@ -10,22 +11,28 @@ export function pathMatcher(patterns: string[], { broad }: { broad: boolean }): 
   const fold = (text: string): string => (broad ? text.toLowerCase() : text).normalize("NFC");
   const matchers = patterns.map(fold).map((pattern) => {
     const literal = pattern.replace(/\/$/, "");
+    const folder = `${literal}/`;
     const namesFolders = broad || !/[*?][^/]*$/.test(pattern);
-    // picomatch would read these as a regular expression's groups and quotes.
-    const escaped = literal.replace(/[()|+"^$]/g, "\\$&");
-    const globs = [...(literal === pattern ? [escaped] : []), ...(namesFolders ? [`${escaped}/**/*`] : [])];
-    const glob = picomatch(globs, {
-      dot: true,
-      noextglob: true,
-      nonegate: true,
-      posix: true,
-      flags: "s",
-      windows: false,
-    });
-    return (path: string) => literal === "." || path === literal || path.startsWith(`${literal}/`) || glob(path);
+    const globs = [...(literal === pattern ? [literal] : []), ...(namesFolders ? [`${literal}/**/*`] : [])];
+    const tests = /[*?[{]|^\.\//.test(literal) ? globs.map(globTest) : [];
+    return (path: string) =>
+      literal === "." || path === literal || path.startsWith(folder) || tests.some((matches) => matches(path));
   });
   return (path) => {
     const text = fold(decodePath(path).toString());
     return matchers.some((matches) => matches(text));
   };
+}
+
+function globTest(glob: string): (path: string) => boolean {
+  // picomatch would read these as a regular expression's groups, quotes and escapes.
+  const escaped = glob.replace(/[()|+"^$\\]/g, "\\$&");
+  const options = { dot: true, noextglob: true, nonegate: true, posix: true, flags: "s", windows: false };
+  const matches = linearTest(picomatch.makeRe(escaped, options));
+  // Most paths lack some plain part of the glob, which is far quicker to see.
+  const parts = glob
+    .replace(/[[{].*/s, "")
+    .split(/[*?/.]/)
+    .filter(Boolean);
+  return (path) => path !== "" && parts.every((part) => path.includes(part)) && matches(path);
 }

@@ -6,7 +6,7 @@ const GLOB = /[*?[{]/;
 
 /** The folder or file that holds all that a pattern can match, with a slash at its end. The root's is empty. */
 function stemOf(pattern: string): string {
-  const fixed = pattern.replace(/[^/]*[*?[{].*/s, "");
+  const fixed = pattern.replace(/(?<![^/])[^/*?[{]*[*?[{].*/s, "");
   return fixed === "." || fixed === "" ? "" : fixed.replace(/\/?$/, "/");
 }
 
@@ -24,9 +24,11 @@ export function firstOutside(inner: string[], outer: string[]): string | undefin
   const matches = pathMatcher(outer, { broad: false });
   const folders = outer
     .map((pattern) => pattern.replace(/(^|\/)\*\*(\/\*)?$/, "$1"))
-    .filter((each) => !GLOB.test(each));
+    .filter((each) => !GLOB.test(each))
+    .map(stemOf);
   return inner.find((pattern) => {
-    if (outer.includes(pattern) || folders.some((folder) => stemOf(pattern).startsWith(stemOf(folder)))) return false;
+    const stem = stemOf(pattern);
+    if (outer.includes(pattern) || folders.some((folder) => stem.startsWith(folder))) return false;
     return pattern === "." || GLOB.test(pattern) || !matches(pattern.replace(/\/$/, ""));
   });
 }
