@@ -34,6 +34,7 @@ import { routingRoutes } from "./routing/routes.js";
 import type { Api, Services } from "./services.js";
 import { taskRoutes } from "./tasks/routes.js";
 import { searchRoutes } from "./tasks/search.js";
+import { explainBody, limitNesting } from "./transport/bodies.js";
 import { natsRoutes } from "./transport/routes.js";
 import { treeRoutes } from "./tree/routes.js";
 import { issueRoutes } from "./triggers/issues/routes.js";
@@ -51,7 +52,10 @@ export interface Host {
 export async function addRoutes(api: Api, services: Services, { requestStop, serveMcp }: Host): Promise<void> {
   api.setValidatorCompiler(validatorCompiler);
   api.setSerializerCompiler(serializerCompiler);
-  api.setErrorHandler<FastifyError>((error, request, reply) => replyWithProblem(services.db, error, request, reply));
+  api.setErrorHandler<FastifyError>((error, request, reply) =>
+    replyWithProblem(services.db, explainBody(error, request), request, reply),
+  );
+  limitNesting(api);
   api.setNotFoundHandler((request) => {
     throw new HttpFailure(404, `This server has no ${request.method} ${request.url}.`);
   });

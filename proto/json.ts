@@ -6,6 +6,16 @@ export function parseJson(source: string): unknown {
   }
 }
 
+/** It goes level by level, so no depth can exhaust the stack. */
+export function nestsDeeper(value: unknown, most: number): boolean {
+  const isNested = (member: unknown): member is object => typeof member === "object" && member !== null;
+  let level = [value].filter(isNested);
+  for (let depth = 1; depth <= most && level.length > 0; depth++) {
+    level = level.flatMap((each) => (Object.values(each) as unknown[]).filter(isNested));
+  }
+  return level.length > 0;
+}
+
 /** For valid JSON and its parsed value. Two readers may each take another of two equal keys. */
 export function repeatsKey(source: string, value: unknown): boolean {
   let keys = 0;

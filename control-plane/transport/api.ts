@@ -4,6 +4,7 @@ import { createLog, readLogSettings } from "../../proto/telemetry/log.js";
 import type { TlsConfig } from "../../proto/tls-config.js";
 import { mask } from "../secrets/known.js";
 import type { Api } from "../services.js";
+import { MAX_BODY_BYTES } from "./bodies.js";
 
 export function createApi(
   { trust_proxy }: TlsConfig,
@@ -13,7 +14,7 @@ export function createApi(
     loggerInstance: log,
     // A URL can hold a ticket, and runners make thousands of requests.
     logController: new LogController({ disableRequestLogging: true }),
-    bodyLimit: 2 << 20,
+    bodyLimit: MAX_BODY_BYTES,
     // Getting ready reads the database, and a slow one is no reason to give up.
     pluginTimeout: 0,
     trustProxy: trust_proxy.length > 0 && trust_proxy,
