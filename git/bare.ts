@@ -109,7 +109,7 @@ export class BareRepository {
   async patchId(from: string, to: string): Promise<string> {
     const patch = await this.git.bytes(["diff-tree", "-r", "-p", "--unified=0", "--full-index", from, to]);
     // A binary file has nothing but its `index` line to tell it by.
-    return sha256(patch.toString("latin1").replace(/^(index .*\n(?!Binary)|@@ [^\n]*\n)/gm, ""));
+    return sha256(patch.toString("latin1").replace(/(?<=^|\n)(index .*\n(?!Binary)|@@ [^\n]*\n)/g, ""));
   }
 
   merge(trees: { base: string; ours: string; theirs: string }): Promise<Merge> {

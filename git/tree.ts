@@ -23,6 +23,8 @@ interface Node extends TreeEntry {
 
 /** More than any system follows. */
 const MAX_LINK_HOPS = 64;
+/** Of all the links on the way. With no limit, each of a delta's 10,000 links could take 128,000 steps. */
+const MAX_LINK_NAMES = 500;
 
 /** A git tree that can be read and edited in memory. */
 export class Tree {
@@ -128,16 +130,18 @@ export class Tree {
     }
   }
 
-  /** Where `path` leads once links are followed. Undefined if that is outside the tree or inside `.git`. */
+  /** Where `path` leads once links are followed. Undefined if that is outside the tree, inside `.git` or too far. */
   async resolve(path: RawPath): Promise<RawPath | undefined> {
     const resolved: string[] = [];
+    const nodes: (Node | undefined)[] = [this.root];
     const pending = path.split("/");
-    for (let hops = 0, name = pending.shift(); name !== undefined; name = pending.shift()) {
+    for (let hops = 0, names = 0, name = pending.shift(); name !== undefined; name = pending.shift()) {
+      if (hops > 0 && ++names > MAX_LINK_NAMES) return undefined;
       if (isGitDirectory(name) || (name === ".." && resolved.pop() === undefined)) return undefined;
       if (name === "" || name === "." || name === "..") continue;
-      const node = await this.lookUpFolded(resolved, name);
+      const node = await this.lookUpFolded(nodes[resolved.length], name);
       if (node?.mode !== SYMLINK) {
-        resolved.push(name);
+        nodes[resolved.push(name)] = node;
         continue;
       }
       // A loop leads nowhere, and so not outside.
@@ -177,16 +181,12 @@ export class Tree {
   }
 
   /** As a file system that ignores case would find it, since the tree may be checked out on one. */
-  private async lookUpFolded(folder: string[], name: string): Promise<Node | undefined> {
-    let node: Node | undefined = this.root;
-    for (const step of [...folder, name]) {
-      if (node?.mode !== TREE_MODE) return undefined;
-      const children: Map<RawPath, Node> = await this.children(node);
-      const folded = foldName(step);
-      const aliased: boolean = !children.has(step) && Boolean(node.folded?.get(folded));
-      node = aliased ? [...children].find(([other]) => foldName(other) === folded)?.[1] : children.get(step);
-    }
-    return node;
+  private async lookUpFolded(folder: Node | undefined, name: string): Promise<Node | undefined> {
+    if (folder?.mode !== TREE_MODE) return undefined;
+    const children = await this.children(folder);
+    const folded = foldName(name);
+    const aliased = !children.has(name) && Boolean(folder.folded?.get(folded));
+    return aliased ? [...children].find(([other]) => foldName(other) === folded)?.[1] : children.get(name);
   }
 
   private async children(node: Node): Promise<Map<RawPath, Node>> {

@@ -3,6 +3,9 @@ import { Update } from "./environment.js";
 import { domainHash, Oid, Sha256 } from "./hash.js";
 
 export const MAX_CHANGED_FILES = 10_000;
+/** Each becomes a git tree in the server's memory. */
+export const MAX_CHANGED_FOLDERS = 50_000;
+export const MAX_FOLDER_DEPTH = 100;
 
 export const FileMode = z.enum(["100644", "100755", "120000"]);
 export type FileMode = z.infer<typeof FileMode>;

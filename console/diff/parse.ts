@@ -33,7 +33,8 @@ export function unquote(path: string): string {
 /** Git's patch has every changed file, also those with no line to show. */
 export function parseDiff(patch: string): DiffFile[] {
   if (patch === "") return [];
-  return parsePatch(patch).map((file) => {
+  // The library would trim a name that ends with a space. The `diff --git` line has the names too.
+  return parsePatch(patch.replace(/(\nindex [^\n]*\n)--- [^\n]*\n\+\+\+ [^\n]*\n/g, "$1")).map((file) => {
     const lines = file.hunks.flatMap(linesOf);
     const total = (kind: Line["kind"]): number => lines.filter((line) => line.kind === kind).length;
     return {

@@ -23,9 +23,9 @@ export async function withoutByProducts(
   captured: CapturedChange[],
 ): Promise<{ kept: CapturedChange[]; findings: Finding[] }> {
   const allowed = pathMatcher(allowedPaths, { broad: false });
-  const signed = captured.flatMap(({ path }) => SIGNATURE.exec(path)?.[1] ?? []);
+  const signed = new Set(captured.flatMap(({ path }) => SIGNATURE.exec(path)?.[1] ?? []));
   const rootOf = (path: RawPath): RawPath | undefined =>
-    signed.find((folder) => path.startsWith(`${folder}/`)) ??
+    [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index)).find((folder) => signed.has(folder)) ??
     CERTAIN.exec(path)?.[0] ??
     (allowed(fromRaw(path)) ? undefined : LIKELY.exec(path)?.[0]);
   const isNamed = (root: RawPath): boolean =>

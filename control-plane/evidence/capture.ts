@@ -1,8 +1,9 @@
 import { GITLINK } from "../../git/objects.js";
-import { MAX_CHANGED_FILES } from "../../proto/delta.js";
+import { MAX_CHANGED_FILES, MAX_CHANGED_FOLDERS, MAX_FOLDER_DEPTH } from "../../proto/delta.js";
 import type { RawPath } from "../../proto/path.js";
 import { Failure, messageOf } from "../../proto/status.js";
 import { ByteReader, type Bytes } from "../../proto/streams.js";
+import { count } from "../../proto/text.js";
 
 // A capture is what a sandbox says it changed, and none of it is trusted. Its form:
 //   the line `countersign-capture 1`
@@ -31,12 +32,17 @@ export async function parseCapture(source: Bytes, maxMb: number): Promise<Captur
   try {
     if ((await field(0x0a, 64)) !== HEADER) throw new Error("its header is wrong");
     const changes = new Map<RawPath, CapturedChange>();
+    const folders = new Set<RawPath>();
     for (let record = await field(0, 128); record; record = await field(0, 128)) {
       const mode = /^:\d{6} (\d{6}) /.exec(record)?.[1];
       const path = await field(0, 8192);
       if (mode === undefined || changes.has(path)) throw new Error("a record is wrong or repeated");
       changes.set(path, { path, mode: mode === "000000" ? null : mode, content: Buffer.alloc(0) });
-      if (changes.size > MAX_CHANGED_FILES) throw tooLarge(`${MAX_CHANGED_FILES.toLocaleString("en-US")} files`);
+      if (changes.size > MAX_CHANGED_FILES) throw tooLarge(count(MAX_CHANGED_FILES, "file"));
+      const names = path.split("/").slice(0, -1);
+      if (names.length > MAX_FOLDER_DEPTH) throw tooLarge(`${count(MAX_FOLDER_DEPTH, "folder")} in a path`);
+      for (; names.length > 0 && !folders.has(names.join("/")); names.pop()) folders.add(names.join("/"));
+      if (folders.size > MAX_CHANGED_FOLDERS) throw tooLarge(count(MAX_CHANGED_FOLDERS, "folder"));
     }
 
     let total = 0;

@@ -5,6 +5,9 @@ import type { Tokens } from "../../proto/usage.js";
 import { errorIn, type ProviderError } from "./protocols/errors.js";
 import type { Counts, Protocol } from "./protocols/protocol.js";
 
+/** Past this with no end of an event, the rest is not read, and so the call is charged its reservation. */
+const MAX_EVENT_BYTES = 64 * 2 ** 20;
+
 /** Watches a reply go by, streamed or not. */
 export class Meter {
   id: string | undefined;
@@ -18,9 +21,11 @@ export class Meter {
   /** Told by the first character, since a client may read a reply whatever its content-type says. */
   private streamed: boolean | undefined;
   private body = "";
+  private unread = 0;
   private readonly decoder = new TextDecoder();
   private readonly events = createParser({
     onEvent: ({ data }) => {
+      this.unread = 0;
       if (data !== "" && data.trim() !== "[DONE]") this.read(parseJson(data), true);
     },
   });
@@ -32,6 +37,8 @@ export class Meter {
   ) {}
 
   write(chunk: Buffer): void {
+    this.unread += chunk.length;
+    if (this.unread > MAX_EVENT_BYTES) return;
     let text = this.decoder.decode(chunk, { stream: true });
     if (this.streamed === undefined) {
       text = text.trimStart();

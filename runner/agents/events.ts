@@ -17,6 +17,11 @@ export function readEvents<Event>(
   const stderr = new Excerpt(1000);
   let line = "";
   let result: Report | undefined;
+  function endLine(): void {
+    const event = schema.safeParse(parseJson(line));
+    if (event.success) result = onEvent(event.data) ?? result;
+    line = "";
+  }
   return {
     read(stream, text) {
       if (stream === "stderr") {
@@ -28,17 +33,16 @@ export function readEvents<Event>(
       // A line that is cut here no longer parses, and is passed over.
       if (line.length < MAX_LINE) line += first;
       for (const next of rest) {
-        const event = schema.safeParse(parseJson(line));
-        if (event.success) result = onEvent(event.data) ?? result;
+        endLine();
         line = next;
       }
       return result !== undefined;
     },
-    report: (exitCode) =>
-      result ?? {
-        succeeded: false,
-        text: `${title} ended with exit code ${String(exitCode)} and no result. ${stderr.end()}`,
-      },
+    report(exitCode) {
+      endLine();
+      const text = `${title} ended with exit code ${String(exitCode)} and no result. ${stderr.end()}`;
+      return result ?? { succeeded: false, text };
+    },
   };
 }
 

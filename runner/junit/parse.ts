@@ -56,7 +56,13 @@ export function parseReport(xml: string, source: Source): TestCase[] {
   const root = xml.startsWith("<testsuites", start) ? "</testsuites" : "</testsuite";
   const whole = end < 0 ? xml.trimEnd().endsWith("/>") && !xml.includes("<testcase") : xml.startsWith(root, end);
   if (!whole) throw new Error("it is cut short");
-  const read = (): TestCase[] => [...testsIn(parser.parse(xml.slice(start)), [], undefined, source)];
+  const read = (): TestCase[] => {
+    // Where suites nest with no <testsuites>, the last end tag may be an inner one's. Then this mark falls inside.
+    const content: unknown = parser.parse(`${xml.slice(start)}<end/>`);
+    const nests = root === "</testsuite" && xml.includes("<testsuite", start + 1);
+    if (nests && elements(content).at(-1)?.tag !== "end") throw new Error("it is cut short");
+    return [...testsIn(content, [], undefined, source)];
+  };
   try {
     return runInNewContext("read()", { read }, { timeout: PARSE_LIMIT_MS }) as TestCase[];
   } catch (error) {

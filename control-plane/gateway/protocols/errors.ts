@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { parseJson } from "../../../proto/json.js";
+import { nestsDeeper, parseJson } from "../../../proto/json.js";
 import { lenient, Word } from "./protocol.js";
 
 // Errors are read alike in every protocol, since a gateway often passes on another vendor's.
@@ -20,9 +20,13 @@ const Detail = z.object({
   retryDelay: Word,
   violations: lenient(z.array(z.object({ quotaId: Word }))),
 });
+const Structure = z
+  .looseObject({})
+  .refine((detail) => !nestsDeeper(detail, 100))
+  .transform((detail) => JSON.stringify(detail));
 const Described = z.object({
   /** Mistral's is a structure when it refuses a field. */
-  message: lenient(z.union([z.string().min(1), z.looseObject({}).transform((detail) => JSON.stringify(detail))])),
+  message: lenient(z.union([z.string().min(1), Structure])),
   type: Word,
   status: Word,
   param: Word,
@@ -65,11 +69,11 @@ function describe(error: z.infer<typeof Described>): ProviderError {
     ...violations.map((v) => v.quotaId),
   ]);
   const labels = [type, status, code, param, ...reasons].filter(Boolean).join(" ");
-  const delay = details.find(({ retryDelay }) => retryDelay)?.retryDelay;
+  const delays = details.map(({ retryDelay = "" }) => parseFloat(retryDelay));
   return {
     message: [message ?? labels, metadata?.raw].filter(Boolean).join(": ") || "no reason was given",
     labels,
     status: /^[45]\d\d$/.test(String(code)) ? Number(code) : undefined,
-    waitSeconds: delay === undefined ? undefined : parseFloat(delay),
+    waitSeconds: delays.find(Number.isFinite),
   };
 }
