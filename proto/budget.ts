@@ -17,7 +17,7 @@ const Dollars = spelt(
 const Share = spelt(
   [TEXT],
   (value) =>
-    typeof value === "string" && /^\s*[\d.]+\s*%?\s*$/.test(value)
+    typeof value === "string" && /^[\d.]+\s*%?$/.test(value.trim())
       ? parseFloat(value) / (value.includes("%") ? 100 : 1)
       : value,
   z.number().gt(0, SHARE).max(1, SHARE),

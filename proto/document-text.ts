@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { parseJson } from "./json.js";
 import { Failure } from "./status.js";
 
 /** A file's text, less what saving or pasting did to it. Every line keeps its number. */
@@ -8,8 +9,20 @@ export function documentText(name: string, bytes: Buffer): string {
     .replace(/^(\s*)```\w* *(\n[^]*\n)```\s*$/, "$1$2")
     // No-break spaces from a web page, in the indentation or after a key.
     .replace(/^[ \u00a0]*(-[ \u00a0]+)?("?[\w.-]+"?:[ \u00a0]+)?/gm, (start) => start.replaceAll("\u00a0", " "));
-  const json = /^\s*[{[]/.test(text.replace(/^[ \t]*\/\/.*/gm, ""));
-  return json ? text.replace(/^[ \t]*\/\/.*/gm, "") : text;
+  return withoutJsonComments(text);
+}
+
+const STRING_OR_COMMENT = /"(?:[^"\\\n]|\\.)*"?|\/\/.*|\/\*[^]*?(?:\*\/|$)/g;
+
+function withoutJsonComments(text: string): string {
+  const uncommented = text.replace(/^[ \t]*\/\/.*/gm, "");
+  if (!/^\s*([{[]|\/\*)/.test(uncommented)) return text;
+  const blanked = text.replace(STRING_OR_COMMENT, (part) =>
+    part.startsWith('"') ? part : part.replace(/[^\n]/g, " "),
+  );
+  // Between YAML's own braces, a URL or a glob needs no quotes, and holds no comment.
+  const isJson = blanked !== text && parseJson(blanked.replace(/,(?=\s*[}\]])/g, "")) !== undefined;
+  return isJson ? blanked : uncommented;
 }
 
 export function encodingOf([first, second]: Buffer): "utf-8" | "utf-16le" | "utf-16be" {

@@ -5,6 +5,19 @@ import { spelt } from "./spellings.js";
 // Fields that people type. Each accepts the usual spellings and yields one.
 
 const SECONDS_PER: Record<string, number> = { "": 1, s: 1, m: 60, h: 3600, d: 86_400 };
+const AMOUNT = /(\d+(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|$)\s*/giy;
+
+/** `300`, `5m`, `5 minutes` or `1h30m`. In `1h30`, the 30 could be minutes or seconds. */
+function parseDuration(typed: string): number | undefined {
+  const text = typed.trim();
+  const parts = [...text.matchAll(AMOUNT)];
+  const isClear = parts.length === 1 || parts.every(([, , unit]) => unit);
+  if (text === "" || !isClear || parts.map(([part]) => part).join("") !== text) return undefined;
+  return parts.reduce(
+    (sum, [, amount, unit = ""]) => sum + Number(amount) * (SECONDS_PER[unit.charAt(0).toLowerCase()] ?? 1),
+    0,
+  );
+}
 
 export function seconds(most: number, { orZero = false } = {}): z.ZodType<number, number | string> {
   const expected = "expected a duration, such as 300 or 5m";
@@ -12,9 +25,9 @@ export function seconds(most: number, { orZero = false } = {}): z.ZodType<number
     .union([z.number(), z.string()], expected)
     .transform((value, context) => {
       if (typeof value === "number") return value;
-      const [, amount, unit = ""] = /^\s*(\d+(?:\.\d+)?)\s*([smhd]?)\s*$/i.exec(value) ?? [];
-      if (amount === undefined) context.addIssue(`${expected}, not "${value}"`);
-      return Number(amount) * (SECONDS_PER[unit.toLowerCase()] ?? 1);
+      const duration = value.length <= 100 ? parseDuration(value) : undefined;
+      if (duration === undefined) context.addIssue(`${expected}, not "${value}"`);
+      return duration ?? NaN;
     })
     .pipe(
       z
@@ -36,7 +49,10 @@ export const Prose = z
 
 export const Name = z
   .string()
-  .regex(/^\w[\w.-]{0,63}$/, "a name may hold letters, digits, dots, dashes and underscores");
+  .regex(
+    /^\w[\w.-]{0,63}$/,
+    "a name may hold letters from a to z, digits, dots, dashes and underscores, up to 64 in all",
+  );
 
 const VARIABLE = /^[A-Za-z_]\w*$/;
 
@@ -54,10 +70,15 @@ export const Variables = z.record(
 
 /** A list, for which one item may stand alone. */
 export function listOf<T extends z.ZodType>(item: T, most: number): z.ZodPreprocess<z.ZodArray<T>> {
+  const tooMany = `may hold at most ${String(most)} entries`;
   return spelt(
     [item],
-    (value): unknown => (Array.isArray(value) ? value : [value]),
-    z.array(item).max(most, `may hold at most ${String(most)} entries`),
+    (value, context): unknown => {
+      // Zod would first check every one of them.
+      if (Array.isArray(value) && value.length > most) context.addIssue(tooMany);
+      return Array.isArray(value) ? value : [value];
+    },
+    z.array(item).max(most, tooMany),
   );
 }
 

@@ -57,7 +57,7 @@ const ForgeHost = orJust(
   if (apiPath && !url.startsWith("http")) context.addIssue(`kind: ${kind} needs the forge's http or https URL`);
   if (!apiPath && typed.api_url) context.addIssue("api_url needs kind: github, gitlab or gitea");
   if (ssh_config && !url.startsWith("ssh:")) context.addIssue("ssh_config is only for an ssh URL");
-  const api_url = apiPath && (typed.api_url ?? known?.api_url ?? url + apiPath).replace(/\/+$/, "");
+  const api_url = apiPath && (typed.api_url ?? known?.api_url ?? url + apiPath).replace(/(?<!\/)\/+$/, "");
   return { url, kind, api_url, lfs_hosts: typed.lfs_hosts ?? known?.lfs_hosts ?? [], ssh_config };
 });
 export type ForgeHost = z.infer<typeof ForgeHost>;

@@ -35,15 +35,19 @@ export function toArgv(command: string): string[] {
 /** A no-break space from a web page, or a quoted text, in which one is left alone. */
 const PASTED_SPACE = /'[^']*'|"[^"]*"|\u00a0/g;
 
+const MAX_COMMAND_LENGTH = 100_000;
+
 const Word = z
   .string()
-  .max(100_000)
+  .max(MAX_COMMAND_LENGTH)
   .refine((word) => !word.includes("\0"), "must not hold a NUL character");
 
 export const Command = spelt(
   [TEXT, FLAG],
   (value, context) => {
     if (typeof value !== "string" && typeof value !== "boolean") return value;
+    // It is refused as one word. Splitting it could take quadratic time.
+    if (String(value).length > MAX_COMMAND_LENGTH) return [value];
     try {
       return toArgv(
         String(value)
@@ -150,12 +154,20 @@ export function describeOnSnapshot({ on_snapshot }: GateRecord): string {
     : " It is red on the untouched snapshot too.";
 }
 
+export const WHOLE_COMMANDS = "a list holds whole commands";
+
+/** `[npm, test]` reads as two commands, and the first of them does nothing by itself. */
+export function isCutShort({ argv }: { argv: string[] }): boolean {
+  return argv.length === 1 && /^(npm|pip3?|uv|cargo|go)$/.test(String(argv[0]));
+}
+
 export function describeGateOutcome(record: GateRecord): string {
   switch (record.outcome) {
     case "passed":
       return record.detail === null ? "passed" : `passed, but ${record.detail}`;
     case "failed":
-      return record.detail === null ? `failed with exit code ${String(record.exit_code)}` : `failed: ${record.detail}`;
+      if (record.detail !== null) return `failed: ${record.detail}`;
+      return `failed with exit code ${String(record.exit_code)}${isCutShort(record) ? ` (${WHOLE_COMMANDS}, as in [npm test])` : ""}`;
     case "timeout":
       return `ran past its timeout_seconds of ${String(record.timeout_seconds)}`;
     case "out_of_memory":

@@ -27,7 +27,7 @@ export function parseGitUrl(typed: string): GitUrl | { problem: string } {
   }
   url.hostname = url.hostname.toLowerCase();
   url.pathname = url.pathname.replace(/\/{2,}/g, "/").replace(/\/$/, "");
-  return { url, address: account ? text.replace(/\/+$/, "") : url.href };
+  return { url, address: account ? text.replace(/(?<!\/)\/+$/, "") : url.href };
 }
 
 /** The same for a repository's https and ssh URLs, with or without `.git`. */

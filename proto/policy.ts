@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { listOf, Name, Prose, RepositoryPath, seconds, Variables, Version } from "./fields.js";
-import { Command, Gate, GateInput, MAX_GATES } from "./gate.js";
+import { Command, Gate, GateInput, isCutShort, MAX_GATES, WHOLE_COMMANDS } from "./gate.js";
 import { ReviewKeys, ReviewPolicy } from "./review.js";
 import { LimitKeys } from "./routing.js";
 import { spelt, TEXT, FLAG, NAMES } from "./spellings.js";
@@ -46,10 +46,7 @@ const Commands = listOf(
     Step,
   ),
   32,
-).refine(
-  ([first, second]) => !(second && first?.argv.length === 1 && /^(npm|pip3?|uv|cargo|go)$/.test(String(first.argv[0]))),
-  "a list holds whole commands, as in [npm ci]",
-);
+).refine(([first, second]) => !(second && first && isCutShort(first)), `${WHOLE_COMMANDS}, as in [npm ci]`);
 
 const SetupFile = spelt(
   [FLAG, Commands],

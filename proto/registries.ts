@@ -16,7 +16,7 @@ export type RegistryProblem = z.infer<typeof RegistryProblem>;
 const RegistryUrl = HttpUrl.refine(
   (url) => !/^[^/]*\/\/[^/]*@/.test(url),
   "must hold no password; give username, and token_env or token_file",
-).transform((url) => new URL(url).href.replace(/\/*$/, "/"));
+).transform((url) => new URL(url).href.replace(/(?<!\/)\/*$/, "/"));
 
 const RegistryConfig = orJust(
   "url",

@@ -46,9 +46,22 @@ export const SubtaskInput = TaskInput.extend({
 });
 export type SubtaskInput = z.infer<typeof SubtaskInput>;
 
+/** A list that is a little too long is let through, for `refuseOversized` to say where to split it. */
+export function taskList<T extends z.ZodType>(task: T): z.ZodType<z.output<T>[], z.input<T>[]> {
+  return z.preprocess(
+    (tasks: z.input<T>[], context) => {
+      if (Array.isArray(tasks) && tasks.length > 10 * MAX_BATCH) {
+        context.addIssue(`may hold at most ${String(MAX_BATCH)} tasks`);
+      }
+      return tasks;
+    },
+    z.array(task).min(1, "must list a task"),
+  );
+}
+
 export const BatchRequest = z.strictObject({
   /** One with a snapshot of its own is in another repository. */
-  tasks: z.array(SubtaskInput.extend({ snapshot: Snapshot.optional() })).min(1, "must list a task"),
+  tasks: taskList(SubtaskInput.extend({ snapshot: Snapshot.optional() })),
   final_gates: listOf(GateInput, MAX_GATES).default([]).describe("Gates for the combined change alone."),
   separate: z.boolean().optional().describe("Each task is approved and delivered by itself."),
 });

@@ -151,11 +151,12 @@ export type WebhookConfig = z.infer<typeof WebhookConfig>;
 
 /** One label or comment would start a task for each of two triggers that share it. */
 export const Triggers = z.record(Name, TriggerConfig).superRefine((triggers, context) => {
-  const all = Object.entries(triggers);
-  for (const [name, trigger] of all) {
+  const firstWith = new Map<string, string>();
+  for (const [name, trigger] of Object.entries(triggers)) {
     for (const key of ["label", "command"] as const) {
-      const same = (other: TriggerConfig): boolean => other[key].toLowerCase() === trigger[key].toLowerCase();
-      const [first = name] = all.find(([, other]) => other.repo === trigger.repo && same(other)) ?? [];
+      const signal = JSON.stringify([trigger.repo, key, trigger[key].toLowerCase()]);
+      const first = firstWith.get(signal) ?? name;
+      firstWith.set(signal, first);
       const message = `must differ from that of ${first}, which is on the same repository`;
       if (first !== name) context.addIssue({ code: "custom", path: [name, key], message });
     }

@@ -6,7 +6,7 @@ import { Rung } from "../../proto/route.js";
 import { orJust, spelt } from "../../proto/spellings.js";
 import { TaskInput } from "../../proto/task-spec.js";
 import { count } from "../../proto/text.js";
-import { BatchRequest, refuseOversized, Staffing, SubtaskInput } from "../../proto/tree.js";
+import { BatchRequest, refuseOversized, Staffing, SubtaskInput, taskList } from "../../proto/tree.js";
 import type { StartOptions } from "../start.js";
 
 /** A goal alone will do. */
@@ -20,7 +20,7 @@ const Entry = orJust(
 );
 export type Entry = z.infer<typeof Entry> & { name: string };
 
-const Entries = z.array(Entry).min(1, "must list a task");
+const Entries = taskList(Entry);
 
 /** Its other keys are a task file's, and hold for every task. A list of tasks alone will do. */
 export const BatchFile = spelt(

@@ -1,12 +1,16 @@
 import { describe, expect, test } from "vitest";
+import { BatchFile } from "../../cli/batch/file.js";
 import { ServerConfig } from "../../proto/config.js";
 import { parseBytes } from "../../proto/document.js";
-import { GateInput } from "../../proto/gate.js";
+import { describeGateOutcome, GateInput } from "../../proto/gate.js";
 import { canonicalJson, domainHash } from "../../proto/hash.js";
 import { TaskInput } from "../../proto/task-spec.js";
 
 const task = (source) => parseBytes("task.yaml", Buffer.from(source), TaskInput);
 const config = (source) => parseBytes("config.yaml", Buffer.from(source), ServerConfig);
+
+const batch = (source) => parseBytes("batch.yaml", Buffer.from(source), BatchFile);
+const nested = (depth, inner = "") => "[".repeat(depth) + inner + "]".repeat(depth);
 
 const CLEAN =
   "goal: |\n  Fold é\n  and 日本\nallowed_paths: [src/]\ngates: [{ argv: [npm, test], cwd: ., timeout_seconds: 300 }]\n";
@@ -62,13 +66,79 @@ test.each([
   ["- goal\n", "line 1: expected keys with values"],
   [Buffer.from("plan: x\ngoal: caf\xe9\n", "latin1"), "line 2: this is not UTF-8"],
   [`goal: ${"a".repeat(1 << 20)}`, "over the limit of 1 MiB"],
-  [`goal: ${"[".repeat(50_000)}`, "task.yaml"],
+  [`goal: ${"[".repeat(50_000)}`, "line 1: lists and keys are nested more than 100 deep"],
+  [`goal: a\nschema: &a { a: ${nested(60)} }\nplan: ${nested(60, "*a")}`, "line 3: lists and keys are nested more"],
+  ["goal: a\nschema: &a { not: *a }", "line 2: the alias *a is inside what it stands for"],
+  [`goal: &a ${"a".repeat(100_000)}\nrisks: [${"*a, ".repeat(42)}]`, "line 2: aliases repeat more than 4 MiB"],
+  [`goal: a${"\n".repeat(400_000)}`, "over the limit of 400,000 tokens"],
+  [`goal: a\nrisks: [${"{}, ".repeat(257)}]`, /^[^\n]*line 2: risks: may hold at most 256 entries$/],
+  [`goal: a\ngates: a ${'"a"'.repeat(300_000)}`, "must have at most 100,000 characters"],
+  [`goal: a\ngates: { argv: a, timeout_seconds: "1${" ".repeat(1e6)}x" }`, "expected a duration"],
+  ["goal: a\n---\ngoal: b\n", "line 2: the file holds more than one document"],
+  ["goal: a\ngates:\n\t- a\n", "line 3: this line is indented with a tab"],
+  ["plan: a\n\ngoal: a\nplan: b\n", 'line 4: "plan" is given twice, first on line 1'],
+  ['{\n"allowed_paths": ["src\\"],\n"goal": "a"}', "line 2: between double quotes a backslash starts an escape"],
+  ['goal: a\nallowed_paths: ["src\\lib"]', "line 2: between double quotes a backslash starts an escape"],
+  ['goal: a\nprivate: "true"', "line 2: private: expected true or false; take the quotes off"],
+  ["goal: a\nprivate: no", /line 2: private: expected true or false$/],
+  ["goal: a\ngates: { argv: a, timeout_seconds: 1h30 }", 'expected a duration, such as 300 or 5m, not "1h30"'],
+  ["goal: a\ngates: { argv: a, timeout_seconds: 5ms }", 'not "5ms"'],
+  ["goal: a\ngates: { argv: a, timeout_seconds: 0 }", "must be above 0"],
+  [
+    "gaol: a\n\npaln: b",
+    /line 1: unknown key "gaol". Did you mean "goal"\?\n.*line 3: .*"plan"\?\n.*goal: is required/,
+  ],
+  ["goal: a\ngates:\n  argv: a\n  cdw: b", 'line 4: gates[0]: unknown key "cdw". Did you mean "cwd"?'],
+  ["goal: a\ngates:\n  - <<:\n      argv: a\n      cdw: b", 'line 5: gates[0]: unknown key "cdw"'],
   [
     `a0: &a0 [x]\n${Array.from({ length: 30 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`).join("\n")}`,
     "alias",
   ],
 ])("a bad task file is refused with its cause: %#", (source, message) => {
   expect(() => task(source)).toThrow(message);
+});
+
+test.each([
+  ["5 minutes", 300],
+  ["5min", 300],
+  ["1h30m", 5400],
+  ["1.5 Hours", 5400],
+  ["1m 30s", 90],
+  ['" 90 "', 90],
+])("the duration %s", (typed, meant) => {
+  expect(task(`goal: a\ngates: { argv: a, timeout_seconds: ${typed} }`).gates[0].timeout_seconds).toBe(meant);
+});
+
+test("what looks like a comment stays, in JSON's strings and between YAML's braces", () => {
+  const meant = { goal: "See http://a.test", allowed_paths: ["a/*/b/**/c"] };
+  expect(task("{ goal: See http://a.test, allowed_paths: [a/*/b/**/c] }")).toMatchObject(meant);
+  expect(task(`${JSON.stringify(meant)} // Done`)).toMatchObject(meant);
+});
+
+test("a file may be nested 100 deep", () => {
+  expect(JSON.stringify(task(`goal: a\nschema: { a: ${nested(98, "b")} }`).schema.a)).toBe(nested(98, '"b"'));
+});
+
+test("all 500 tasks of a batch can share a value by an alias", () => {
+  const { tasks } = batch(
+    `- &first { goal: a, gates: &gates [npm test] }\n- { <<: *first, goal: b }\n${"- { goal: c, gates: *gates }\n".repeat(498)}`,
+  );
+  expect(tasks.map(({ gates }) => gates[0].argv.join(" "))).toEqual(Array(500).fill("npm test"));
+  expect(tasks.slice(0, 3).map(({ goal }) => goal)).toEqual(["a", "b", "c"]);
+});
+
+test.each([
+  ["- a\n- goal: b\n  afer: a\n", 'line 3: tasks[1]: unknown key "afer". Did you mean "after"?'],
+  ["- a\n".repeat(5001), "tasks: may hold at most 500 tasks"],
+])("a batch that is only a list is refused with its cause: %#", (source, message) => {
+  expect(() => batch(source)).toThrow(message);
+});
+
+test("gates: [npm, test] is two gates, and the first one's failure says so", () => {
+  const [gate] = task("goal: a\ngates: [npm, test]").gates;
+  expect(describeGateOutcome({ ...gate, outcome: "failed", exit_code: 1, detail: null })).toBe(
+    "failed with exit code 1 (a list holds whole commands, as in [npm test])",
+  );
 });
 
 test("a word of a gate stays as it was typed", () => {
@@ -105,7 +175,16 @@ describe("the configuration", () => {
     ]);
   });
 
+  test("keeps standby sandboxes for five minutes, or as long as it says, or not at all", () => {
+    const standby = (text) => config(`runner: { ${text} }`).runner.standby_seconds;
+    expect(["", "standby_seconds: 1h", "standby_seconds: 0"].map(standby)).toEqual([300, 3600, 0]);
+    expect(() => standby("standby_seconds: -1")).toThrow("must be 0 or more");
+    expect(() => standby("standby_seconds: 61m")).toThrow("must be at most 3600 seconds");
+  });
+
   test.each([
+    ['runner:\n  slots: "8"', "line 2: runner.slots: expected a number; take the quotes off"],
+    ["runner:\n  slots: 0", "line 2: runner.slots: must be at least 1"],
     [
       `${PROVIDER}routes:\n  a: { agent: claude-code, model: m,\n    provider: other }`,
       'line 5: routes.a.provider: "other" is not under providers',
