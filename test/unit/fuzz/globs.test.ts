@@ -65,7 +65,9 @@ test("two scopes that share a file overlap, and one that is within another allow
   const property = fc.property(patterns(PLAIN), patterns(PLAIN), files, (inner, outer, names) => {
     const [within, around] = [inner, outer].map((pattern) => names.filter(pathMatcher([pattern], { broad: false })));
     if (within.some((name) => around.includes(name))) expect(overlap(stemsOf([inner]), stemsOf([outer]))).toBe(true);
-    if (firstOutside([inner], [outer]) === undefined) expect(around).toEqual(expect.arrayContaining(within));
+    // A plain name is taken for a file, so `a` is within `*`. The audit holds a delta to both scopes.
+    const meant = /[*?[{]/.test(inner) ? within : within.filter((name) => name === inner);
+    if (firstOutside([inner], [outer]) === undefined) expect(around).toEqual(expect.arrayContaining(meant));
   });
   fuzz(200, property);
 });
