@@ -6,7 +6,7 @@ import { page, prose } from "./markdown.mjs";
 const keysIn = (name) => keysOf(JSON.parse(readFileSync(packagePath("schemas", `${name}.json`), "utf8")));
 
 const NOTATION =
-  "`NAME` is a name of your choosing, and `[]` is an item of a list. A duration is seconds, or has a unit, as in `5m`.";
+  "`NAME` is a name of your choosing, and `[]` is an item of a list. A duration is seconds, or has a unit, as in `5m`.\n[Writing files](../files.md) has the other spellings.";
 
 /** Batches, schedules and triggers hold a task's keys, which are listed once. */
 function isTaskKey() {
