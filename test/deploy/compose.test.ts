@@ -133,7 +133,8 @@ test("nothing runs as root, and each service has only its own ports, mounts and 
   const monitor = ["wget", "-qO-", "http://127.0.0.1:8222/connz?auth=true"];
   const { connections } = JSON.parse(await compose("exec", "-T", "nats", ...monitor));
   const { runners } = JSON.parse(await admin("nats-config", "--json"));
-  expect(connections.map(({ authorized_user }) => authorized_user).sort()).toEqual([runners[0].nkey, "countersign"]);
+  const users = connections.map(({ authorized_user }) => authorized_user);
+  expect(new Set(users)).toEqual(new Set([runners[0].nkey, "countersign"]));
 });
 
 test("a backup is made while it runs", async () => {

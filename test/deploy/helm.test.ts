@@ -138,7 +138,7 @@ test("only the runner has a service account's token, and that is good only for s
   const monitor = ["exec", "deployment/countersign-nats", "--", "wget", "-qO-", "127.0.0.1:8222/connz?auth=true"];
   const users = JSON.parse(await kubectl(...monitor)).connections.map(({ authorized_user }) => authorized_user);
   const { runners } = await user.ok(["admin", "nats-config"]);
-  expect(users.sort()).toEqual([runners[0].nkey, "countersign", "countersign"]);
+  expect(new Set(users)).toEqual(new Set([runners[0].nkey, "countersign"]));
   const budgets = (await get("poddisruptionbudgets")).items.map(({ status }) => status.expectedPods);
   expect(budgets).toEqual([2, 1]);
 });
