@@ -54,12 +54,6 @@ function save(file: string): void {
   }
 }
 
-// The bundle loads some ES modules with `require`.
-if (!process.features.require_module) {
-  console.error(`Countersign needs Node 20.19, or 22.12 or later. This is ${process.version}.`);
-  process.exit(2);
-}
-
 const cachedData = withFirst(read);
 const script = new Script(readFileSync(bundle, "utf8"), { filename: bundle, cachedData });
 if (!cachedData || script.cachedDataRejected) {

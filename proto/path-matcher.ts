@@ -25,13 +25,13 @@ export function pathMatcher(patterns: string[], { broad }: { broad: boolean }): 
 }
 
 function globTest(glob: string): (path: string) => boolean {
-  // picomatch would read these as a regular expression's groups, quotes and escapes.
-  const escaped = glob.replace(/[()|+"^$\\]/g, "\\$&");
+  // picomatch would read these as a regular expression's groups, quotes and escapes. A wildcard can still be escaped.
+  const escaped = glob.replace(/\\[[\]{}*?]|[()|+"^$\\]/g, (text) => (text.length > 1 ? text : `\\${text}`));
   const options = { dot: true, noextglob: true, nonegate: true, posix: true, flags: "s", windows: false };
   const matches = linearTest(picomatch.makeRe(escaped, options));
   // Most paths lack some plain part of the glob, which is far quicker to see.
   const parts = glob
-    .replace(/[[{].*/s, "")
+    .replace(/[[{\\].*/s, "")
     .split(/[*?/.]/)
     .filter(Boolean);
   return (path) => path !== "" && parts.every((part) => path.includes(part)) && matches(path);

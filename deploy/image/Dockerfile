@@ -1,6 +1,6 @@
 # The control plane, the runner and the CLI. From the repository's root:
 #   docker build --file deploy/image/Dockerfile --tag countersign:local .
-# The base is a Debian with Node 20.19, or 22.12 or later.
+# The base is a Debian with Node 20.19 or later.
 ARG BASE=node:22-bookworm-slim
 
 FROM ${BASE} AS dependencies

@@ -1,6 +1,9 @@
 // Bundles, each to a file in dist/node_modules, the libraries that would trouble a user as dependencies.
 import { build } from "esbuild";
 
+/** Only ES modules, which a script cannot load on Node 21, or on 22 before 22.12. */
+const MODULES = ["file-type", "openid-client"];
+
 const LIBRARIES = [
   // Its dependencies have install scripts, one of which runs a compiler.
   "dockerode",
@@ -10,6 +13,7 @@ const LIBRARIES = [
   // Their dependencies ask for Node 22. The locked versions run on 20, and a later one might not.
   "@fastify/cookie",
   "@fastify/static",
+  ...MODULES,
 ];
 
 /** Outside a folder of this name, Node 24 would warn our users of each deprecated call that a library makes. */
@@ -28,8 +32,10 @@ export function useLibraries(specifiers) {
 /** Returns the files that went into them. Each has its own dependencies, whose versions may differ from ours. */
 export async function buildLibraries(specifiers) {
   const bundle = async (specifier) => {
+    const name = JSON.stringify(specifier);
+    const contents = MODULES.includes(specifier) ? `export * from ${name};` : `module.exports = require(${name});`;
     const { metafile } = await build({
-      stdin: { contents: `module.exports = require(${JSON.stringify(specifier)});`, resolveDir: process.cwd() },
+      stdin: { contents, resolveDir: process.cwd() },
       outfile: `dist/${fileOf(specifier)}`,
       platform: "node",
       target: "node20.19",

@@ -1,10 +1,19 @@
-// The cache of compiled code, in a copy of the program whose own folder cannot take it.
+// The built program, and its cache of compiled code.
 import { spawnSync } from "node:child_process";
-import { chmodSync, cpSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { CLI } from "../../scripts/lib/installation.mjs";
 import { scratchFolder } from "../support/files.js";
+
+test("every library that the bundle names loads on a Node that cannot require an ES module", () => {
+  const named = readFileSync(join(dirname(CLI), "whole.js"), "utf8").matchAll(/\brequire\(\s*"([^"]+)"/g);
+  const program = [...new Set([...named].map(([call]) => `${call});`))].join("");
+  const flags = process.features.require_module ? ["--no-experimental-require-module"] : [];
+  const { status, stderr } = spawnSync(process.execPath, [...flags, "-e", program], { cwd: dirname(CLI), env: {} });
+  expect(program).toContain("fastify");
+  expect(status, String(stderr)).toBe(0);
+});
 
 test("compiled code is kept in the home, and is replaced if it is damaged or others could write it", () => {
   const [root, HOME] = [scratchFolder(), scratchFolder()];

@@ -224,6 +224,7 @@ test.each([
   ["src/**", ["src/.env", "src/a/.b/c", '"src/new\\012line"'], ["src.js", "lib/a"]],
   ["test/**/*.test.js", ["test/a.test.js", "test/.x/b.test.js"], ["test/a.js", "test/a.test.jsx"]],
   ["*.{js,ts}", ["a.js", ".b.ts"], ["src/a.js", "a.json"]],
+  ["app/\\[id\\]/*", ["app/[id]/a"], ["app/i/a"]],
   ["packages/*/src/", ["packages/a/src/b/c"], ["packages/a/test/b"]],
   ["packages/*/src", ["packages/a/src/b/c"], ["packages/a/srcx/b"]],
   ["src/*", ["src/a"], ["src/a/b"]],
