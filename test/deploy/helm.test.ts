@@ -260,8 +260,7 @@ test("a queue brings more runners", async () => {
   await expect.poll(() => user.starts(waiting)).toBe(1);
 });
 
-test("maintenance takes the runners back from the autoscaler only with --force-conflicts", async () => {
-  await expect(helm({ maintenance: true }, "--wait=hookOnly")).rejects.toThrow(/conflict/);
-  await helm({ maintenance: true }, "--wait=hookOnly --force-conflicts");
+test("maintenance stops the runners that the autoscaler started", async () => {
+  await helm({ maintenance: true }, "--wait=hookOnly");
   expect((await get("deployment", "countersign-runner")).spec.replicas).toBe(0);
 });
