@@ -81,7 +81,7 @@ test("an engine that stands still under a claimed task costs it no attempt, thou
     await until(async () => (await invocationsOf(job)).length > 1);
   });
   await scene.playOut();
-  expect(await statesOf(job)).toEqual(["worker finished", ...UNDISTURBED]);
+  expect(await statesOf(job)).toEqual(["worker revoked", ...UNDISTURBED]);
 });
 
 const OUTAGES = {
