@@ -43,8 +43,10 @@ export class PrivateEngine {
       }),
     );
     const command = ["--target", String(init), ...kinds, "dockerd", "--config-file", config];
-    // nsenter stays outside, as the daemon's parent.
-    const send = ({ pid }, signal) => childrenOf(pid).forEach((daemon) => process.kill(daemon, signal));
+    // nsenter stays outside, as the daemon's parent, and stops itself whenever the daemon is stopped.
+    const send = ({ pid }, signal) => {
+      for (const each of [...childrenOf(pid), ...(signal === "SIGCONT" ? [pid] : [])]) process.kill(each, signal);
+    };
     this.daemon = new Part("engine", () => spawn("nsenter", command, options), /API listen on/, send);
     await this.daemon.start();
   }
