@@ -244,7 +244,7 @@ test("a kept token that the server does not know is replaced, and the process en
 
 test("no other command loads the SDK", async () => {
   const loads = async (...args) =>
-    (await cs.caller.cli(args, { env: { NODE_DEBUG: "esm" } })).stderr.includes("@modelcontextprotocol");
+    (await cs.caller.cli(args, { env: { NODE_DEBUG: "module" } })).stderr.includes("@modelcontextprotocol");
   const commands = [["mcp"], ["run", "Outside a repository"], ["apply", "0"], ["serve"]];
   expect(await Promise.all(commands.map((args) => loads(...args)))).toEqual([true, false, false, false]);
 });
