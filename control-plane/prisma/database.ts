@@ -17,7 +17,8 @@ export interface Database {
 export const APPLICATION = "countersign";
 
 const TRANSACTION_MS = 60_000;
-const PREPARED = { most: 300, length: 3000 };
+/** Not `FETCH`, whose columns change with its cursor. */
+const PREPARED = { most: 300, length: 3000, kinds: /^\s*(SELECT|INSERT|UPDATE|DELETE|WITH)\b/ };
 
 export interface Opening {
   /** It is about to be replaced, so it is not migrated. */
@@ -80,7 +81,7 @@ export async function connectDatabase(
 function statementNames(): (query: { sql: string }) => string {
   const names = new Map<string, string>();
   return ({ sql }) => {
-    if (!names.has(sql) && names.size < PREPARED.most && sql.length < PREPARED.length) {
+    if (!names.has(sql) && names.size < PREPARED.most && sql.length < PREPARED.length && PREPARED.kinds.test(sql)) {
       names.set(sql, `s${String(names.size)}`);
     }
     return names.get(sql) ?? "";
