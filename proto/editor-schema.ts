@@ -73,5 +73,5 @@ function withTypes(json: Json, types: ("number" | "boolean" | "null")[]): Json {
   const also = { type: types.length > 1 ? types : types[0] } as Json;
   if (anyOf) return { ...json, anyOf: [...anyOf, also] };
   if ("enum" in json || "const" in json) return { description, default: fallback, anyOf: [{ type, ...rest }, also] };
-  return type ? ({ ...json, type: [...new Set([type, types].flat())] } as Json) : json;
+  return type ? { ...json, type: [...new Set([type, types].flat())] } : json;
 }

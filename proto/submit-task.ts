@@ -23,8 +23,9 @@ export async function submitTask(
     if (pause > 0) await sleep(pause);
     try {
       // A server of an earlier release would start the task again.
-      if (sent || given !== undefined)
+      if (sent || given !== undefined) {
         takesKeys ??= (await client.get("/server", ServerInfo)).idempotency_keys === true;
+      }
       if (takesKeys === false) break;
       sent = true;
       return await client.with({ [IDEMPOTENCY_HEADER]: key }).post("/tasks", request, TaskView);

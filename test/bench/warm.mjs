@@ -88,8 +88,9 @@ export async function measureWarm({ files = Object.keys(TARGETS), rounds }) {
       if (value > target) misses.push(`At ${count} files, the ratio to ${name} is above its target of ${target}.`);
     }
   }
-  if (peaks.at(-1) / peaks[0] > MEMORY_TARGET)
+  if (peaks.at(-1) / peaks[0] > MEMORY_TARGET) {
     misses.push(`The server's memory grows more than ${MEMORY_TARGET} times.`);
+  }
   console.table(table);
   for (const miss of misses) console.error(miss);
   return misses.length === 0;
