@@ -54,6 +54,9 @@ function save(file: string): void {
   }
 }
 
+// zod would compile a parser for each schema, which a short command uses too few times to pay for.
+if (isEveryday) Object.assign(globalThis, { __zod_globalConfig: { jitless: true } });
+
 const cachedData = withFirst(read);
 const script = new Script(readFileSync(bundle, "utf8"), { filename: bundle, cachedData });
 if (!cachedData || script.cachedDataRejected) {
