@@ -1,11 +1,11 @@
-// npm run bench -- [PART]... [--files 100,5000] [--rounds 9]
+// npm run bench -- [PART]... [--files 100,5000] [--rounds 7]
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import Docker from "dockerode";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { files: { type: "string" }, rounds: { type: "string", default: "9" } },
+  options: { files: { type: "string" }, rounds: { type: "string", default: "7" } },
 });
 const options = { files: values.files?.split(","), rounds: Number(values.rounds) };
 
