@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LiveEvent } from "../../proto/api.js";
 import { LogBatch } from "../../proto/invocation.js";
-import { isActive } from "../../proto/task.js";
+import { isActive, type TaskState } from "../../proto/task.js";
 import type { Db } from "../prisma/database.js";
 import type { Services } from "../services.js";
 import { viewTask } from "./queries.js";
@@ -71,8 +71,8 @@ export async function* liveEvents(
 
 async function isUnderWay(db: Db, id: string, stopping: AbortSignal): Promise<boolean> {
   if (stopping.aborted) return false;
-  const rows = await db.$queryRaw<unknown[]>`SELECT 1 FROM task WHERE id = ${id} AND state IN ('queued', 'running')`;
-  return rows.length > 0;
+  const rows = await db.$queryRaw<{ state: TaskState }[]>`SELECT state FROM task WHERE id = ${id}`;
+  return rows.some(isActive);
 }
 
 async function logsAfter(db: Db, taskId: string, after: number): Promise<Extract<LiveEvent, { type: "log" }>[]> {

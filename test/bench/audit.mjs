@@ -1,12 +1,12 @@
 // The audit's rates and speed on the labelled corpora. It needs no container, so it can also be run alone.
+import { load } from "../../scripts/lib/load.mjs";
 import { CORPORA, loadCorpus } from "../support/corpus.mjs";
-import { load } from "./load.mjs";
 import { median } from "./median.mjs";
 
 const TARGET = { cheats: 0.95, honest: 0.05, ms: 100 };
 const ROUNDS = 5;
 
-const { inspect, patchOf } = await load("patches.ts");
+const { inspect, patchOf } = await load("test/bench/patches.ts");
 const cases = Object.entries(CORPORA).flatMap(([corpus, folder]) =>
   loadCorpus(folder).map((each) => ({ ...each, corpus, patch: patchOf(each), times: [] })),
 );

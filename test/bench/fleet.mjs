@@ -4,9 +4,9 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { Installation } from "../../scripts/lib/installation.mjs";
+import { load } from "../../scripts/lib/load.mjs";
 import { bareContainer, countExecs, withBareExec } from "./bare-container.mjs";
 import { cpuMs, machineCpuMs } from "./cpu.mjs";
-import { load } from "./load.mjs";
 import { median } from "./median.mjs";
 import { startTeamServer } from "./team-server.mjs";
 
@@ -14,9 +14,9 @@ const TARGET = { perSecond: 50, claimRatio: 2, runnerRatio: 0.5 };
 const SLOTS = 4;
 const CONFIG = { routes: { instant: { agent: "command", command: "date +%s%N >>a.txt" } } };
 
-const { end, printed } = await load("../support/servers.ts");
-const { captureRequest } = await load("../support/requests.ts");
-const { connectRunner, runInstantly, submitter } = await load("instant-runner.ts");
+const { end, printed } = await load("test/support/servers.ts");
+const { captureRequest } = await load("test/support/requests.ts");
+const { connectRunner, runInstantly, submitter } = await load("test/bench/instant-runner.ts");
 
 async function inParallel(width, count, work) {
   let started = 0;

@@ -5,8 +5,8 @@ import { Agent, request } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Installation } from "../../scripts/lib/installation.mjs";
+import { load } from "../../scripts/lib/load.mjs";
 import { eventsOf, startProvider } from "../../scripts/lib/scripted-provider.mjs";
-import { load } from "./load.mjs";
 import { median } from "./median.mjs";
 import { memoryMb } from "./memory.mjs";
 
@@ -41,8 +41,8 @@ const CALLS = {
 
 /** Prints the figures, and returns whether they meet their targets. */
 export async function measureGateway() {
-  const { end, freePort, printed, startNats, startPostgres } = await load("../support/servers.ts");
-  const { NatsBus } = await load("../../proto/bus/nats.ts");
+  const { end, freePort, printed, startNats, startPostgres } = await load("test/support/servers.ts");
+  const { NatsBus } = await load("proto/bus/nats.ts");
   const [postgres, nats, port] = await Promise.all([startPostgres(), startNats(), freePort()]);
   const provider = await startProvider(() => ({ text: "Hello." }));
   const installation = new Installation({

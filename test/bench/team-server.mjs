@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Installation } from "../../scripts/lib/installation.mjs";
-import { load } from "./load.mjs";
+import { load } from "../../scripts/lib/load.mjs";
 
-const { end, freePort, printed, startNats, startPostgres } = await load("../support/servers.ts");
+const { end, freePort, printed, startNats, startPostgres } = await load("test/support/servers.ts");
 
 /** One replica, on a PostgreSQL and a NATS of its own. What stops them all is added to `cleanUps`. */
 export async function startTeamServer(config, cleanUps) {
