@@ -21,6 +21,8 @@ export async function routesPage() {
   await api.ready();
   await api.close();
   const served = routes.filter(({ url, method }) => url.startsWith("/v1/") && method !== "HEAD");
+  const unexplained = served.find(({ schema }) => !schema?.summary);
+  if (unexplained) throw new Error(`Give ${unexplained.method} ${unexplained.url} a schema.summary.`);
   const rows = (forRunners) =>
     served
       .filter(({ config }) => (config.access === "runner") === forRunners)
@@ -35,7 +37,7 @@ export async function routesPage() {
   return page(
     "HTTP routes",
     "the routes in control-plane/",
-    "`GET /v1/openapi.json` has each route's parameters, body and replies. Besides these, a server has [`/mcp`](../mcp.md#on-a-teams-server)\nand the [console](../console.md).",
+    "`GET /v1/openapi.json` has their parameters, bodies and replies, but for a forge's events. Besides these, a server has [`/mcp`](../mcp.md#on-a-teams-server)\nand the [console](../console.md).",
     "A [role](../access.md#roles) includes those below it. *Any account* is any but a runner's, and gets only what its roles cover. *An admin* is\none on every repository. Where a role on *some repository* will do, the route then checks the one that a request names.",
     table(head, rows(false)),
     "## For runners",

@@ -46,7 +46,12 @@ export function issueRoutes(api: Api, services: Services): void {
     });
     scope.post<{ Params: { name: string }; Body: Buffer | undefined }>(
       eventsPath(":name"),
-      { config: { access: "signed" }, bodyLimit: MAX_EVENT_BYTES, schema: { hide: true } },
+      {
+        config: { access: "signed" },
+        bodyLimit: MAX_EVENT_BYTES,
+        // Hidden from OpenAPI, since the body is the forge's and no client of ours sends it.
+        schema: { summary: "Take a forge's event about an issue or a pull request; safe to repeat", hide: true },
+      },
       async ({ params, headers, body = Buffer.alloc(0) }) => ({
         version: 1,
         status: "ok",
