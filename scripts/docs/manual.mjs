@@ -26,6 +26,7 @@ export function parsePage(path, text) {
     path,
     blocks: [...text.matchAll(FENCED)].map(([, language, source]) => ({ language, source })),
     spans: [...prose.matchAll(/`([^`]+)`/g)].map(([, span]) => span.replaceAll("\n", " ").replaceAll("\\|", "|")),
+    quotes: [...prose.matchAll(/^> (.*)/gm)].map(([, quote]) => quote),
     links: [...prose.replace(/`[^`]+`/g, "").matchAll(/\]\(([^)\s]+)\)/g)].map(([, target]) => target),
     anchors: headings.map((anchor, at) => {
       const repeats = headings.slice(0, at).filter((earlier) => earlier === anchor).length;

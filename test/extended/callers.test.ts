@@ -1,14 +1,11 @@
-import { execFile, spawn } from "node:child_process";
-import { once } from "node:events";
+import { execFile } from "node:child_process";
 import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import Docker from "dockerode";
 import { afterAll, beforeAll, expect, inject, test } from "vitest";
-import { AgentVolumes } from "../../runner/environments/agent-volumes.js";
-import { WorkerImage } from "../../runner/environments/worker-image.js";
 import { Installation } from "../../scripts/lib/installation.mjs";
+import { unpack } from "../support/agent-files.js";
 
 const SESSION = join(import.meta.dirname, "../support/caller-session.mjs");
 const folder = mkdtempSync(join(tmpdir(), "countersign-callers-"));
@@ -24,23 +21,6 @@ beforeAll(async () => {
 });
 
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
-
-/** The pinned agent's files, out of the volume that workers get. */
-async function unpack(agent) {
-  const docker = new Docker();
-  const Image = new WorkerImage(docker).tag;
-  const { name } = await new AgentVolumes(docker).ensure(agent, Image, () => {});
-  const Mounts = [{ Type: "volume", Source: name, Target: `/${agent}`, ReadOnly: true }];
-  const container = await docker.createContainer({ Image, HostConfig: { NetworkMode: "none", Mounts } });
-  try {
-    const tar = spawn("tar", ["-x", "--no-same-owner", "-C", folder], { stdio: ["pipe", "ignore", "inherit"] });
-    (await container.getArchive({ path: `/${agent}` })).pipe(tar.stdin);
-    expect((await once(tar, "close"))[0]).toBe(0);
-  } finally {
-    await container.remove();
-  }
-  return join(folder, agent, "package");
-}
 
 async function session(agent, binary) {
   const isolated = [...(process.getuid() === 0 ? [] : ["--map-root-user"]), "--net"];
@@ -78,7 +58,7 @@ function expectDelegated({ delegated: { calls, stdout }, tasks, greeting }, mode
 test.concurrent(
   "Claude Code, set up by init, delegates, reads, approves and applies, and its hook answers",
   async () => {
-    const seen = await session("claude-code", join(await unpack("claude-code"), "claude"));
+    const seen = await session("claude-code", join(await unpack("claude-code", folder), "claude"));
     expectDelegated(seen, "claude-opus-4-8");
 
     const { calls, stdout } = seen.asked;
@@ -92,10 +72,13 @@ test.concurrent(
 );
 
 test.concurrent("Codex, set up by init, delegates, reads, approves and applies @slow", async () => {
-  const vendor = join(await unpack("codex"), "vendor");
+  const vendor = join(await unpack("codex", folder), "vendor");
   expectDelegated(await session("codex", join(vendor, readdirSync(vendor)[0], "bin/codex")), "gpt-5.5");
 });
 
 test.concurrent("Gemini CLI, set up by init, delegates, reads, approves and applies @slow", async () => {
-  expectDelegated(await session("gemini", join(await unpack("gemini"), "bundle/gemini.js")), "gemini-3.1-pro-preview");
+  expectDelegated(
+    await session("gemini", join(await unpack("gemini", folder), "bundle/gemini.js")),
+    "gemini-3.1-pro-preview",
+  );
 });
