@@ -48,7 +48,13 @@ async function checkConfig({ config }: Options): Promise<{ loaded?: LoadedConfig
     return { loaded, checks: [topic.ok(message)] };
   } catch (error) {
     return {
-      checks: [topic.failed("needs_context", messageOf(error), "correct that; docs/configuration.md lists every key")],
+      checks: [
+        topic.failed(
+          "needs_context",
+          messageOf(error),
+          "correct that; docs/reference/configuration.md lists every key",
+        ),
+      ],
     };
   }
 }

@@ -16,7 +16,7 @@ const CAUSES = {
   review_revise: "The reviewer sent back the plan, or the change for the last time",
   approval_stale: "A binding that is not the current one, or a receipt that does not verify",
   destination_changed: "The checkout differs from the snapshot, a refresh conflicts, or a branch has moved",
-  budget_exceeded: "A [budget](../budgets.md) has no room for the next call",
+  budget_exceeded: "A [budget](../costs.md#budgets) has no room for the next call",
   cancelled: "The task was cancelled",
   timeout: "The worker's deadline or idle timeout",
 };

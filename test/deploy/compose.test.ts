@@ -20,7 +20,7 @@ const lines = (variables) =>
     .join("");
 const set = (more) => writeFiles(folder, { ".env": lines(Object.assign(settings, more)) });
 const compose = (...args) => engine.compose(folder, ...args);
-const follow = (heading) => runShell(engine.prefix, folder, commandsIn("restoring.md", heading));
+const follow = (heading) => runShell(engine.prefix, folder, commandsIn("backup.md", heading));
 const up = (...services) => compose("up", "--detach", "--wait", ...services);
 const admin = (...args) => compose("exec", "-T", "control-plane", "countersign", "admin", ...args);
 const inspect = async (...ids) => JSON.parse(await engine.docker("inspect", ...ids));

@@ -31,7 +31,7 @@ const secret = (name, stringData) => ({
 /** Runs commands where the manual does: beside values.yaml and deploy/. */
 const operate = (source) => runShell(cluster.prefix, desk(), source);
 const desk = () => join(cluster.folder, "state/desk");
-const follow = (heading) => operate(commandsIn("restoring.md", "Helm") + commandsIn("restoring.md", heading));
+const follow = (heading) => operate(commandsIn("backup.md", "Helm") + commandsIn("backup.md", heading));
 const set = (changes) => writeFiles(desk(), { "values.yaml": JSON.stringify(Object.assign(values, changes)) });
 
 function helm(changes = {}, flags = "") {

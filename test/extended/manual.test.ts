@@ -142,8 +142,9 @@ test("Getting started makes a commit that its receipt covers, and has an agent d
   expect(quotes).toEqual([expect.stringContaining("slugify")]);
   const { stdout } = await say(quotes[0]);
   const told = provider.calls.filter(({ model }) => model === CALLER).at(-1).raw;
-  for (const words of [quotes[0], "countersign-delegate", "`npm test` passed", "+export const slugify"])
+  for (const words of [quotes[0], "countersign-delegate", "`npm test` passed", "+export const slugify"]) {
     expect(told).toContain(words);
+  }
   expect(stdout).toMatch(/applied.*\$\d/s);
   expect(git(cwd, "status", "--short")).toBe("?? src/slugify.js\n?? test/slugify.test.js");
   await shell("node --test");

@@ -1,4 +1,4 @@
-// Runs soak.ts, which is TypeScript and so needs Vitest. See docs/faults.md.
+// Runs soak.ts, which is TypeScript and so needs Vitest. See docs/contributing.md.
 import { randomInt } from "node:crypto";
 import { Command, InvalidArgumentError } from "commander";
 import { startVitest } from "vitest/node";
