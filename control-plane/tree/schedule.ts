@@ -1,6 +1,6 @@
 import { Failure } from "../../proto/status.js";
 import type { Fanout, Subtask, SubtaskInput } from "../../proto/tree.js";
-import { overlap, stemsOf } from "./scopes.js";
+import { ScopeIndex, stemsOf } from "./scopes.js";
 import type { Standing } from "./standing.js";
 
 // Which subtasks may start. Pure. The fleet's queue does the rest, as it does for any task.
@@ -70,30 +70,42 @@ export interface Start {
 /** A subtask waits for its dependencies, and takes turns with those whose scopes overlap its own. */
 export function startsOf({ strategy }: Pick<Fanout, "strategy">, progress: Progress[], children: Standing[]): Start[] {
   const rivals = strategy === "best_of" || strategy === "council";
-  const placed = progress.map((each, index) => ({
-    ...each,
-    index,
-    stems: rivals || each.subtask.reads ? [] : stemsOf(each.subtask.input.allowed_paths),
-  }));
-  const passed = new Map(progress.flatMap(({ name, child, outcome }) => (outcome === "passed" ? [[name, child]] : [])));
-  return placed.flatMap(({ subtask, stems, outcome, index }) => {
-    const { after } = subtask.input;
-    if (outcome !== "pending" || !after.every((name) => passed.has(name))) return [];
-    const near = placed.filter((other) => samePlace(other.subtask, subtask) && overlap(stems, other.stems));
-    const ahead = (other: (typeof placed)[number]): boolean =>
-      other.outcome === "running" || (other.outcome === "pending" && other.index < index);
-    if (near.some(ahead)) return [];
-    const under = new Set([...after, ...near.map(({ name }) => name)].filter((name) => passed.has(name)));
-    for (const name of under) for (const lower of passed.get(name)?.on ?? []) under.add(lower);
-    const here = placed.filter((other) => under.has(other.name) && samePlace(other.subtask, subtask));
-    const below = new Set(here.map(({ name }) => passed.get(name)));
-    return [{ subtask, on: children.filter((child) => below.has(child)) }];
+  const placed = progress.map((each) => {
+    const { reads, input } = each.subtask;
+    const place = placeOf(each.subtask);
+    const stems = rivals || reads ? [] : stemsOf(input.allowed_paths);
+    return { ...each, place, stems: stems.map((stem) => `${place}/${stem}`) };
   });
+  const passed = new Map(placed.flatMap((each) => (each.outcome === "passed" ? [[each.name, each]] : [])));
+  const age = new Map(children.map((child, index) => [child, index]));
+  const [done, ahead] = [new ScopeIndex<string>(), new ScopeIndex<string>()];
+  for (const { name, outcome, stems } of placed) {
+    if (outcome === "passed") done.add(stems, name);
+    if (outcome === "running") ahead.add(stems, name);
+  }
+
+  const starts: Start[] = [];
+  for (const { name, subtask, outcome, place, stems } of placed) {
+    if (outcome !== "pending") continue;
+    const { after } = subtask.input;
+    const waits = !after.every((other) => passed.has(other)) || ahead.overlaps(stems);
+    ahead.add(stems, name);
+    if (waits) continue;
+    const under = new Set([...after, ...done.overlapping(stems)]);
+    const on: Standing[] = [];
+    for (const other of under) {
+      const below = passed.get(other);
+      for (const lower of below?.child?.on ?? []) under.add(lower);
+      if (below?.child && below.place === place) on.push(below.child);
+    }
+    starts.push({ subtask, on: on.sort((a, b) => Number(age.get(a)) - Number(age.get(b))) });
+  }
+  return starts;
 }
 
-function samePlace(a: Subtask, b: Subtask): boolean {
-  const [one, other] = [a.repository?.snapshot, b.repository?.snapshot];
-  return one?.repository === other?.repository && one?.tree === other?.tree;
+/** Each snapshot is as a folder of its own, so that scopes in two of them never overlap. */
+function placeOf({ repository }: Subtask): string {
+  return repository ? encodeURIComponent(`${repository.snapshot.repository} ${repository.snapshot.tree}`) : "";
 }
 
 /** These subtasks, and all that depend on them. */

@@ -1,9 +1,10 @@
 import { spawnSync } from "node:child_process";
+import { isDeepStrictEqual } from "node:util";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { fillRoles } from "../../control-plane/tree/roles.js";
 import { inDependencyOrder, progressOf, startsOf } from "../../control-plane/tree/schedule.js";
-import { firstOutside, overlap, stemsOf } from "../../control-plane/tree/scopes.js";
+import { firstOutside, stemsOf } from "../../control-plane/tree/scopes.js";
 import { wholeGates } from "../../control-plane/tree/whole.js";
 import { ServerConfig } from "../../proto/config.js";
 import { GateInput } from "../../proto/gate.js";
@@ -74,6 +75,54 @@ test.each([
   [".", ["src/", "*"], false],
 ])("%s within %j: %s", (inner, outer, within) => {
   expect(firstOutside([inner], outer)).toBe(within ? undefined : inner);
+});
+
+const overlap = (a, b) => a.some((one) => b.some((other) => one.startsWith(other) || other.startsWith(one)));
+
+/** The rule for what starts, put plainly: each subtask is compared with every other. */
+function startsByPairs({ strategy }, progress, children) {
+  const stems = ({ reads, input }) => (strategy === "best_of" || reads ? [] : stemsOf(input.allowed_paths));
+  const passed = new Map(progress.flatMap(({ name, child, outcome }) => (outcome === "passed" ? [[name, child]] : [])));
+  return progress.flatMap(({ subtask, outcome }, index) => {
+    const { after } = subtask.input;
+    if (outcome !== "pending" || !after.every((name) => passed.has(name))) return [];
+    const here = progress.filter((other) => isDeepStrictEqual(other.subtask.repository, subtask.repository));
+    const near = here.filter((other) => overlap(stems(subtask), stems(other.subtask)));
+    const ahead = (other) =>
+      other.outcome === "running" || (other.outcome === "pending" && progress.indexOf(other) < index);
+    if (near.some(ahead)) return [];
+    const under = new Set([...after, ...near.map(({ name }) => name)].filter((name) => passed.has(name)));
+    for (const name of under) for (const lower of passed.get(name)?.on ?? []) under.add(lower);
+    const below = here.filter(({ name }) => under.has(name)).map(({ name }) => passed.get(name));
+    return [{ subtask, on: children.filter((child) => below.includes(child)) }];
+  });
+}
+
+test("the same subtasks start, on the same changes, as if every two were compared", () => {
+  const path = fc.constantFrom("a", "a/", "a/b", "a/b/c.js", "A/c", "a/*.js", "ab", "c", "d/e", "d/f", "*.md", ".");
+  const elsewhere = (repository, tree) => ({ snapshot: { repository, tree } });
+  const entry = fc.record({
+    allowed_paths: fc.option(fc.array(path, { minLength: 1, maxLength: 3 }), { nil: undefined, freq: 12 }),
+    after: fc.array(fc.nat(), { maxLength: 1 }),
+    on: fc.array(fc.nat(14).map(String), { maxLength: 2 }),
+    outcome: fc.constantFrom(undefined, undefined, "passed", "passed", "passed", "running", "failed"),
+    repository: fc.constantFrom(undefined, undefined, elsewhere("r", "1"), elsewhere("r", "2"), elsewhere("r/a", "1")),
+    reads: fc.constantFrom(false, false, false, true),
+    age: fc.nat(),
+  });
+  const strategies = fc.constantFrom("batch", "separate", "lead", "best_of");
+  const property = fc.property(fc.array(entry, { maxLength: 14, size: "max" }), strategies, (entries, strategy) => {
+    const subtasks = entries.map(({ allowed_paths, after, repository, reads }, n) => ({
+      ...newSubtask({ name: String(n), allowed_paths, after: n === 0 ? [] : after.map((other) => String(other % n)) }),
+      ...{ repository, reads },
+    }));
+    const children = entries
+      .flatMap(({ outcome, on, age }, n) => (outcome ? { name: String(n), round: 1, told: 0, outcome, on, age } : []))
+      .sort((a, b) => a.age - b.age);
+    const state = [{ strategy }, progressOf({ subtasks }, children), children];
+    expect(startsOf(...state)).toEqual(startsByPairs(...state));
+  });
+  fc.assert(property, { seed: 11, numRuns: 1500 });
 });
 
 test("every task starts once, after its dependencies, never beside an overlapping one, unless a dependency failed", () => {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import picomatch from "picomatch";
 import { expect, test } from "vitest";
-import { firstOutside, overlap, stemsOf } from "../../../control-plane/tree/scopes.js";
+import { firstOutside, ScopeIndex, stemsOf } from "../../../control-plane/tree/scopes.js";
 import { RepositoryPath } from "../../../proto/fields.js";
 import { linearTest } from "../../../proto/linear-regex.js";
 import { pathMatcher } from "../../../proto/path-matcher.js";
@@ -64,7 +64,9 @@ test("any path that a file may give matches itself, and protects at least what i
 test("two scopes that share a file overlap, and one that is within another allows nothing more", () => {
   const property = fc.property(patterns(PLAIN), patterns(PLAIN), files, (inner, outer, names) => {
     const [within, around] = [inner, outer].map((pattern) => names.filter(pathMatcher([pattern], { broad: false })));
-    if (within.some((name) => around.includes(name))) expect(overlap(stemsOf([inner]), stemsOf([outer]))).toBe(true);
+    const index = new ScopeIndex();
+    index.add(stemsOf([outer]), "outer");
+    if (within.some((name) => around.includes(name))) expect(index.overlaps(stemsOf([inner]))).toBe(true);
     // A plain name is taken for a file, so `a` is within `*`. The audit holds a delta to both scopes.
     const meant = /[*?[{]/.test(inner) ? within : within.filter((name) => name === inner);
     if (firstOutside([inner], [outer]) === undefined) expect(around).toEqual(expect.arrayContaining(meant));
