@@ -9,6 +9,10 @@ import type { ProviderError } from "./protocols/errors.js";
 const SPENT_AT_400 = /^(Your credit balance is too low|You have reached your specified)/;
 const RESET_HEADER = /^(x|anthropic)-ratelimit-(.+-)?reset(-|$)/;
 const SECONDS_PER = { ms: 0.001, s: 1, m: 60, h: 3600 };
+const AMOUNT = /([\d.]+) ?(ms|milliseconds?|s|sec(?:ond)?s?|m|min(?:ute)?s?|h|h(?:ou)?rs?)(?![a-z])/g;
+const DURATION = `(?:${AMOUNT.source}(?:,? and |,? )?)+`;
+const ONLY_DURATION = new RegExp(`^${DURATION}$`);
+const TRY_AGAIN = new RegExp(`try again (?:in|after) (${DURATION})`);
 
 /** For an error in the middle of a reply, `status` is 200. */
 export function limitOf(status: number, headers: IncomingHttpHeaders, error: ProviderError): Limit | undefined {
@@ -24,12 +28,11 @@ export function limitOf(status: number, headers: IncomingHttpHeaders, error: Pro
 
 /** The wait that the provider asks for, in seconds. */
 export function waitOf(headers: IncomingHttpHeaders, error: ProviderError): number | undefined {
-  const inWords = /try again (?:in|after) ((?:[\d.]+ ?(?:ms|s|m|h))+)/i.exec(error.message)?.[1];
   return [
     parseFloat(String(headers["retry-after-ms"])) / 1000,
     secondsUntil(headers["retry-after"]),
     error.waitSeconds,
-    secondsUntil(inWords?.replaceAll(" ", "")),
+    secondsUntil(TRY_AGAIN.exec(error.message.toLowerCase())?.[1]),
   ].find(Number.isFinite);
 }
 
@@ -51,9 +54,9 @@ function secondsUntil(header: string | string[] | undefined): number {
     const number = Number(text);
     return number > 1e12 ? number / 1000 - now : number > 1e9 ? number - now : number;
   }
-  if (!/^([\d.]+(ms|s|m|h))+$/.test(text)) return /\d\d:\d\d/.test(text) ? Date.parse(text) / 1000 - now : NaN;
-  return [...text.matchAll(/([\d.]+)(ms|s|m|h)/g)].reduce(
-    (sum, [, amount, unit]) => sum + Number(amount) * SECONDS_PER[unit as keyof typeof SECONDS_PER],
-    0,
-  );
+  if (!ONLY_DURATION.test(text)) return /\d\d:\d\d/.test(text) ? Date.parse(text) / 1000 - now : NaN;
+  return [...text.matchAll(AMOUNT)].reduce((sum, [, amount, unit = ""]) => {
+    const short = /^m(s|illi)/.test(unit) ? "ms" : unit.charAt(0);
+    return sum + Number(amount) * SECONDS_PER[short as keyof typeof SECONDS_PER];
+  }, 0);
 }

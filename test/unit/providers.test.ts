@@ -179,6 +179,9 @@ describe("a limit", () => {
       wait(0.5),
     ],
     ["OpenAI's words", 429, {}, says("Limit 10000. Please try again in 1m1.5s. Visit us."), wait(61.5)],
+    ["milliseconds in words", 429, {}, says("Try again in 500 milliseconds."), wait(0.5)],
+    ["several units in words", 429, {}, says("Try again in 1 Hour, 2 minutes and 3 secs."), wait(3723)],
+    ["a word that only starts like a unit", 429, { "x-ratelimit-reset": "9" }, says("Try again in 1 month."), wait(9)],
     [
       "Anthropic's resets",
       429,
