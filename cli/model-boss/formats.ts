@@ -1,5 +1,6 @@
 import { lstatSync } from "node:fs";
 import * as z from "zod";
+import { documentText } from "../../proto/document-text.js";
 import { parseBytes, type Source } from "../../proto/document.js";
 import { Prose, RepositoryPath } from "../../proto/fields.js";
 import { Command, MAX_GATES } from "../../proto/gate.js";
@@ -14,6 +15,7 @@ export function parseTheirs<T extends z.ZodType>({ path, name, bytes }: Source, 
       `${name} is a symbolic link, which a Model Boss file may not be.\nNext: name the file that it points to, or give - and send it on standard input`,
     );
   }
+  if (documentText(name, bytes).trim() === "") throw new Failure("needs_context", `${name} is empty.`);
   return parseBytes(name, bytes, schema, { literal: true });
 }
 
@@ -22,7 +24,7 @@ export function keysOf({ name, bytes }: Source): string[] {
   return Object.keys(parseBytes(name, bytes, z.unknown(), { literal: true }) as object);
 }
 
-const One = z.literal(1);
+const One = z.literal(1, { error: ({ input }) => (input === "1" ? "must be 1; take the quotes off" : undefined) });
 
 const ExactFile = z.string().superRefine((path, context) => {
   const refuse = (why: string): void => {

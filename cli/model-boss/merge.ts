@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { isMap, isNode, isScalar, parseDocument, YAMLMap, type Document } from "yaml";
 import { ServerConfig } from "../../proto/config.js";
 import { parseBytes, readSource } from "../../proto/document.js";
-import { documentText } from "../../proto/document-text.js";
+import { documentText, encodingOf } from "../../proto/document-text.js";
 import { parseJson } from "../../proto/json.js";
 import { Failure } from "../../proto/status.js";
 import { replaceFile } from "../files/replace.js";
@@ -20,8 +20,10 @@ export async function mergeInto(path: string, imported: Imported): Promise<Merge
   const bytes = fs.existsSync(path) ? (await readSource(path)).bytes : Buffer.alloc(0);
   const existing = parseBytes(path, bytes, ServerConfig);
   const text = documentText(path, bytes);
-  const slashComments = (source: string): number => source.match(/^\s*\/\//gm)?.length ?? 0;
-  if (slashComments(bytes.toString()) > slashComments(text)) throw byHand(path, "its // comments would be lost");
+  const saved = new TextDecoder(encodingOf(bytes)).decode(bytes);
+  // Reading takes out JSON's comments, and leaves what only looks like one.
+  const slashes = (source: string): number => source.split("/").length;
+  if (slashes(saved) > slashes(text)) throw byHand(path, "its // or /* */ comments would be lost");
 
   const { additions, notCarried } = compare(path, existing, imported);
   if (additions.length === 0) return { added: [], notCarried };
@@ -32,7 +34,7 @@ export async function mergeInto(path: string, imported: Imported): Promise<Merge
       ? document.toString({ lineWidth: 0 })
       : `${JSON.stringify(document.toJS(), null, 2)}\n`;
   parseBytes(`${path}, once merged`, Buffer.from(merged), ServerConfig);
-  replaceFile(path, bytes.includes("\r\n") ? merged.replaceAll("\n", "\r\n") : merged);
+  replaceFile(path, saved.includes("\r\n") ? merged.replaceAll("\n", "\r\n") : merged);
   return { added: additions.map(([keys]) => keys.join(".")), notCarried };
 }
 

@@ -63,6 +63,11 @@ describe("a Model Boss task", () => {
     expect(await taskOf({ context: save(PLAN) })).toMatchObject({ ...SHARED, plan: "Use NFKD" });
   });
 
+  test("or context that is empty, or has its version in quotes, is refused for that", async () => {
+    await expect(taskOf({ context: save("\r\n") })).rejects.toMatchObject(refusal(/file.json is empty\.$/));
+    await expect(taskOf({ task: save({ ...TASK, version: "1" }) })).rejects.toThrow("must be 1; take the quotes off");
+  });
+
   test("allows each file that it names and no other, whatever characters the name holds", async () => {
     const matcherOf = async (path) =>
       pathMatcher((await taskOf({ task: save({ ...TASK, allowed_paths: [path] }) })).allowed_paths, { broad: false });
@@ -296,6 +301,28 @@ describe("import", () => {
 
     expect(await imported([PROFILE], options)).toMatchObject({ added: [], lost });
     expect(fs.readFileSync(target, "utf8")).toBe(merged);
+  });
+
+  test.each([
+    ["on a line of its own", '{\n// why\n"mode": "max"}', "utf8"],
+    ["after a value", '{"mode": "max" // why\n}', "utf8"],
+    ["in a block", '{ /* why */ "mode": "max"}', "utf8"],
+    ["in UTF-16", '\ufeff{\n// why\n"mode": "max"}', "utf16le"],
+  ])("--write leaves JSON alone that has a comment %s", async (_, text, encoding) => {
+    const [config, bytes] = [save(""), Buffer.from(text, encoding)];
+    fs.writeFileSync(config, bytes);
+    await expect(imported([PROFILE], { write: true, config })).rejects.toThrow("comments would be lost");
+    expect(fs.readFileSync(config)).toEqual(bytes);
+  });
+
+  test("--write takes no URL or glob for a comment, and keeps Windows line ends in any encoding", async () => {
+    const config = save("");
+    const routes = { x: { agent: "command", command: "curl http://a/*/b" } };
+    fs.writeFileSync(config, `\ufeff${JSON.stringify({ routes })}\r\n`, "utf16le");
+    await imported([PROFILE], { write: true, config });
+    const merged = fs.readFileSync(config, "utf8");
+    expect(JSON.parse(merged)).toMatchObject({ routes });
+    expect(merged).not.toMatch(/[^\r]\n/);
   });
 
   test("--write makes the home's file, keeps JSON as JSON, and leaves no partial file when it fails", async () => {
