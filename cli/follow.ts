@@ -1,14 +1,12 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { LiveEvent } from "../proto/api.js";
 import { isPassing, type Client } from "../proto/client.js";
 import { Failure } from "../proto/status.js";
+import { taskEvents } from "../proto/task-events.js";
 import { isActive, type TaskView } from "../proto/task.js";
 import { connect, remotePlace } from "./connect.js";
 import { tell, type Options } from "./output.js";
 import { onInterrupt } from "./terminal/interrupt.js";
 import { Progress } from "./terminal/progress.js";
-
-const RECONNECT_MS = 5 * 60_000;
 
 export type LogEvent = Extract<LiveEvent, { type: "log" }>;
 
@@ -19,11 +17,6 @@ export interface Watcher {
   until?: (task: TaskView) => boolean;
   /** Clears the screen of whatever is live. */
   onEnd?: () => void;
-}
-
-export function taskPath(id: string, rest = ""): string {
-  if (!/^\w+$/.test(id)) throw new Failure("needs_context", `"${id}" is not a task's id.\nNext: countersign list`);
-  return `/tasks/${id}${rest}`;
 }
 
 /** The task as it is now. */
@@ -62,46 +55,42 @@ export async function watch(
 ): Promise<TaskView> {
   let client: Client | undefined = first;
   let task: TaskView | undefined;
-  let cursor = 0;
-  let lostAt: number | undefined;
   using _interrupt = onInterrupt(options, () => {
     watcher.onEnd?.();
     const message = `Task ${id} is still running.\nTo follow it: countersign wait ${id}\nTo cancel it: countersign cancel ${id}`;
     return { status: "ok", id, ...task, message };
   });
-  try {
-    for (;;) {
-      try {
-        client ??= await connect(options);
-        const query = `?follow=${String(follow)}${watcher.onLog ? `&logs_after=${String(cursor)}` : ""}`;
-        for await (const event of client.events(taskPath(id, `/events${query}`))) {
-          lostAt = undefined;
-          if (event.type === "log") {
-            cursor = event.cursor;
-            watcher.onLog?.(event);
-          } else if (event.type === "task") {
-            task = event.task;
-            if (!follow || !isActive(task) || watcher.until?.(task)) return task;
-            watcher.onTask?.(task);
-          } else if (remotePlace(options) === undefined) {
-            // Starting it again would undo the user's `stop`.
-            throw new Failure(
-              "transport_error",
-              `The server was stopped. Task ${id} goes on when it next starts.\nNext: countersign wait ${id}`,
-              { id },
-            );
-          }
-        }
-      } catch (error) {
-        const hopeless = !follow || Date.now() - (lostAt ?? Date.now()) > RECONNECT_MS;
-        if (!isPassing(error)) throw error;
-        if (hopeless) throw new Failure(error.status, `${error.message}\nNext: countersign wait ${id}`, { id });
-      }
-      if (lostAt === undefined) tell("The connection to the server was lost. Trying again.");
-      lostAt ??= Date.now();
+  const next = `Next: countersign wait ${id}`;
+  const events = taskEvents(id, {
+    connect: () => client ?? connect(options),
+    logs: watcher.onLog !== undefined,
+    follow,
+    patient: follow,
+    onLost() {
+      tell("The connection to the server was lost. Trying again.");
       client = undefined;
-      await sleep(500);
+    },
+  });
+  try {
+    for await (const event of events) {
+      if (event.type === "log") {
+        watcher.onLog?.(event);
+      } else if (event.type === "task") {
+        task = event.task;
+        if (!follow || !isActive(task) || watcher.until?.(task)) return task;
+        watcher.onTask?.(task);
+      } else if (remotePlace(options) === undefined) {
+        // Starting it again would undo the user's `stop`.
+        throw new Failure(
+          "transport_error",
+          `The server was stopped. Task ${id} goes on when it next starts.\n${next}`,
+          { id },
+        );
+      }
     }
+    throw new Error("the events ended before the task came to rest");
+  } catch (error) {
+    throw isPassing(error) ? new Failure(error.status, `${error.message}\n${next}`, { id }) : error;
   } finally {
     watcher.onEnd?.();
   }

@@ -1,10 +1,11 @@
 import { buffer } from "node:stream/consumers";
 import type { Client } from "../proto/client.js";
 import { stillNeeded } from "../proto/quorum.js";
+import { taskPath } from "../proto/task-path.js";
 import { TaskView } from "../proto/task.js";
 import { visible } from "../proto/text.js";
 import { connect } from "./connect.js";
-import { follow, taskPath } from "./follow.js";
+import { follow } from "./follow.js";
 import { isInteractive, paint, type Options, type Report } from "./output.js";
 import { renderPatch } from "./render/patch.js";
 import { renderResult, renderReviews, taskReport } from "./render/task.js";

@@ -10,8 +10,10 @@ import { IdempotencyKey } from "../proto/scheduling.js";
 import * as search from "../proto/search.js";
 import { Failure, messageOf, refusal } from "../proto/status.js";
 import { submitTask } from "../proto/submit-task.js";
+import { taskEvents } from "../proto/task-events.js";
+import { TASK_ID, taskPath } from "../proto/task-path.js";
+import { TaskInput } from "../proto/task-spec.js";
 import { TaskView } from "../proto/task.js";
-import { taskEvents } from "./events.js";
 import type { NewTask, PushOptions, Receipt, Task, TaskDetail, TaskEvent, TaskPage, TaskQuery } from "./types.js";
 
 export interface Connection {
@@ -59,30 +61,32 @@ const Token = z
   .string("must be set")
   .trim()
   .regex(/^[!-~]+$/, "must be one word of ASCII");
-const TaskId = z.string().regex(/^\w+$/, "must be a task's id");
+const TaskId = z.string().regex(TASK_ID, "must be a task's id");
 
 /** With no argument, to COUNTERSIGN_URL with COUNTERSIGN_TOKEN. Nothing is sent until the first call. */
 export function connect(connection?: Connection): Countersign {
   const client = clientOf(connection);
   const decide = async (id: string, action: string, body = {}): Promise<Task> =>
-    client.post(taskPath(id, action), body, TaskView);
+    client.post(taskPath(checkedId(id), action), body, TaskView);
   return {
     start: (task) => start(client, task),
     list: (query = {}) => client.get(`/tasks?${queryString(query)}`, search.TaskPage),
-    get: async (id) => client.get(taskPath(id), api.TaskDetail),
+    get: async (id) => client.get(taskPath(checkedId(id)), api.TaskDetail),
     async wait(id, { signal } = {}) {
-      const events = taskEvents(client, taskPath(id, "/events"), { logs: false, signal });
+      const events = taskEvents(checkedId(id), { connect: () => client, signal });
       for (;;) {
         const { done, value } = await events.next();
         if (done) return value;
       }
     },
     async *follow(id, { signal } = {}) {
-      yield* taskEvents(client, taskPath(id, "/events"), { logs: true, signal });
+      for await (const event of taskEvents(checkedId(id), { connect: () => client, logs: true, signal })) {
+        if (event.type !== "server_stopping") yield event;
+      }
     },
     async diff({ id, delta }, { binary } = {}) {
       if (!delta) throw refusal("The task had no change when it was read.", "pass the task that wait() returns");
-      const reply = await client.stream(taskPath(id, `/diff?${queryString({ delta, binary })}`));
+      const reply = await client.stream(taskPath(checkedId(id), `/diff?${queryString({ delta, binary })}`));
       return buffer(reply).catch((error: unknown) => {
         throw new Failure("transport_error", `The diff of task ${id} broke off: ${messageOf(error)}.`);
       });
@@ -91,10 +95,10 @@ export function connect(connection?: Connection): Countersign {
     revise: (id, message) => decide(id, "/revise", { message }),
     cancel: (id) => decide(id, "/cancel"),
     async push(id, options = {}) {
-      const { task, notes } = await client.post(taskPath(id, "/push"), options, PushReply);
+      const { task, notes } = await client.post(taskPath(checkedId(id), "/push"), options, PushReply);
       return withNotes(task, notes);
     },
-    receipt: async (id) => client.get(taskPath(id, "/receipt"), Envelope),
+    receipt: async (id) => client.get(taskPath(checkedId(id), "/receipt"), Envelope),
   };
 }
 
@@ -116,9 +120,22 @@ async function start(client: Client, given: NewTask): Promise<Task> {
   const { worker, reviewer, lead, mode, attempts, first_green, budget_usd, ...task } = staffed;
   const key = checked("idempotency_key", IdempotencyKey.optional(), idempotency_key);
   const path = remotePath(checked("repository", RemoteName, repository), "/snapshots");
-  const { snapshot, notes } = await client.post(path, { ref }, RemoteSnapshotReply);
+  const { snapshot, notes, submodules } = await client.post(path, { ref }, RemoteSnapshotReply);
+  refusePathsIn(submodules, task.allowed_paths);
   const request = { task, snapshot, worker, reviewer, lead, mode, attempts, first_green, budget_usd };
   return withNotes(await submitTask(client, request, key), notes);
+}
+
+/** No change there could be sealed, so no model should be paid to make one. The server names any other mistake in them. */
+function refusePathsIn(submodules: string[], allowed: unknown): void {
+  for (const path of TaskInput.shape.allowed_paths.safeParse(allowed).data ?? []) {
+    const submodule = submodules.find((folder) => `${path}/`.startsWith(`${folder}/`));
+    if (submodule === undefined) continue;
+    throw refusal(
+      `The allowed path ${path} is in the submodule ${submodule}, which is a repository of its own.`,
+      "countersign repo add its URL, and start the task on that",
+    );
+  }
 }
 
 /** The message must not repeat the value, which may be a token. */
@@ -128,8 +145,8 @@ function checked<T extends z.ZodType>(name: string, schema: T, value: unknown): 
   throw refusal(`${name}: ${result.error.issues.map(({ message }) => message).join("; ")}.`);
 }
 
-function taskPath(id: string, rest = ""): string {
-  return `/tasks/${checked("id", TaskId, id)}${rest}`;
+function checkedId(id: unknown): string {
+  return checked("id", TaskId, id);
 }
 
 function withNotes(task: Task, notes: string[]): Task {

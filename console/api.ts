@@ -41,8 +41,3 @@ export function withQuery(path: string, query: Record<string, string | number | 
   const given = Object.entries(query).flatMap(([name, value]) => (value || value === 0 ? [[name, String(value)]] : []));
   return given.length > 0 ? `${path}?${new URLSearchParams(given).toString()}` : path;
 }
-
-/** The same in the API and in the console. */
-export function taskPath(id: string, rest = ""): string {
-  return `/tasks/${encodeURIComponent(id)}${rest}`;
-}

@@ -1,4 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
+import { Failure } from "../proto/status.js";
 import { ApiError, get } from "./api.js";
 
 export interface Loaded<T> {
@@ -16,6 +17,7 @@ export function asError(thrown: unknown): Error {
 
 /** True if asking again cannot help. */
 export function isRefusal(error: unknown): boolean {
+  if (error instanceof Failure) return true;
   return error instanceof ApiError && error.code >= 400 && error.code < 500 && error.code !== 429;
 }
 

@@ -1,10 +1,10 @@
 import { BudgetList } from "../../proto/budget.js";
 import { Failure, messageOf } from "../../proto/status.js";
+import { taskPath } from "../../proto/task-path.js";
 import { TaskView } from "../../proto/task.js";
 import { formatUsd } from "../../proto/usage.js";
 import { connect } from "../connect.js";
 import { dollars } from "../flag-values.js";
-import { taskPath } from "../follow.js";
 import { ok, type Options, type Report } from "../output.js";
 import { renderTable } from "../render/table.js";
 import { cost } from "../render/task.js";

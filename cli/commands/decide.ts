@@ -1,9 +1,10 @@
 import { Prose } from "../../proto/fields.js";
 import { causeOf, Failure } from "../../proto/status.js";
+import { taskPath } from "../../proto/task-path.js";
 import { isActive, TaskView } from "../../proto/task.js";
 import { connect } from "../connect.js";
 import { parseFlag } from "../flags.js";
-import { follow, readTask, taskPath } from "../follow.js";
+import { follow, readTask } from "../follow.js";
 import { isInteractive, tell, type Options, type Report } from "../output.js";
 import { taskReport } from "../render/task.js";
 import * as review from "../review.js";

@@ -1,8 +1,8 @@
 import { writeFile } from "node:fs/promises";
 import { Envelope } from "../../proto/receipt-envelope.js";
 import { Failure, messageOf } from "../../proto/status.js";
+import { taskPath } from "../../proto/task-path.js";
 import { connect } from "../connect.js";
-import { taskPath } from "../follow.js";
 import { ok, type Options, type Report } from "../output.js";
 
 /** DSSE's readers skip fields that they do not know, so what `--json` prints is an envelope too. */

@@ -1,9 +1,9 @@
 import { Ticket } from "../../proto/access.js";
 import { Failure } from "../../proto/status.js";
+import { taskPath } from "../../proto/task-path.js";
 import { TaskView } from "../../proto/task.js";
 import { visible } from "../../proto/text.js";
 import { connect } from "../connect.js";
-import { taskPath } from "../follow.js";
 import { ok, tell, type Options, type Report } from "../output.js";
 import { openBrowser } from "./browser.js";
 

@@ -6,9 +6,9 @@ import { describeFinding, type FileSummary } from "../../proto/delta.js";
 import { describeGate, describeGateOutcome, type GateRecord } from "../../proto/gate.js";
 import { describeReason } from "../../proto/routing.js";
 import { Failure } from "../../proto/status.js";
+import { taskPath } from "../../proto/task-path.js";
 import type { TaskView } from "../../proto/task.js";
 import { bullets, sections } from "../../proto/text.js";
-import { taskPath } from "../follow.js";
 import { fetchPatch } from "../review.js";
 import { withTools } from "./wording.js";
 

@@ -1,12 +1,10 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { isPassing, type Client } from "../../proto/client.js";
+import { taskEvents } from "../../proto/task-events.js";
+import { taskPath } from "../../proto/task-path.js";
 import { isActive, TaskView } from "../../proto/task.js";
-import { taskPath } from "../follow.js";
 import type { Call } from "./call.js";
 import { describeTask } from "./replies.js";
 import { DEFAULT_WAIT_SECONDS } from "./tool.js";
-
-const RETRY_MS = 500;
 
 export function getTask(client: Client, id: string): Promise<TaskView> {
   return client.get(taskPath(id), TaskView);
@@ -15,7 +13,7 @@ export function getTask(client: Client, id: string): Promise<TaskView> {
 /** The task once it ends or needs its caller, or as it stands when the call's time is up. The task is never stopped. */
 export async function settle(call: Call, first: TaskView, seconds = DEFAULT_WAIT_SECONDS): Promise<TaskView> {
   const left = call.started + seconds * 1000 - Date.now();
-  if (left <= 0) return first;
+  if (left <= 0 || !isActive(first)) return first;
   const over = new AbortController();
   const end = (): void => {
     over.abort();
@@ -24,23 +22,15 @@ export async function settle(call: Call, first: TaskView, seconds = DEFAULT_WAIT
   const signal = AbortSignal.any([call.signal, over.signal]);
   let task = first;
   try {
-    while (isActive(task)) {
-      try {
-        for await (const event of (await call.connect()).events(taskPath(task.id, "/events"), signal)) {
-          // Connecting again would undo the user's `stop`.
-          if (event.type === "server_stopping") return task;
-          if (event.type !== "task") continue;
-          task = event.task;
-          if (!isActive(task)) return task;
-          call.progress(`Task ${task.id}: ${task.message}`);
-        }
-      } catch (error) {
-        if (!isPassing(error)) throw error;
-      }
-      await sleep(RETRY_MS, undefined, { signal });
+    for await (const event of taskEvents(task.id, { connect: () => call.connect(), patient: true, signal })) {
+      // Connecting again would undo the user's `stop`.
+      if (event.type === "server_stopping") break;
+      if (event.type !== "task") continue;
+      task = event.task;
+      if (isActive(task)) call.progress(`Task ${task.id}: ${task.message}`);
     }
   } catch (error) {
-    if (!signal.aborted) throw error;
+    if (!signal.aborted && !isPassing(error)) throw error;
   } finally {
     clearTimeout(timer);
   }

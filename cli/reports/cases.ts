@@ -5,9 +5,9 @@ import { distinct } from "../../proto/distinct.js";
 import { sha256 } from "../../proto/hash.js";
 import { ReplayList } from "../../proto/report.js";
 import { Failure } from "../../proto/status.js";
+import { taskPath } from "../../proto/task-path.js";
 import { TaskView } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
-import { taskPath } from "../follow.js";
 import { readSuiteTask, suiteNames, writeTree } from "./suite.js";
 
 /** What the suite's spend goes by, in budgets and reports. */

@@ -3,8 +3,8 @@ import { DryRun, PauseList, TaskDetail } from "../../proto/api.js";
 import { isPassing, type Client } from "../../proto/client.js";
 import type { Trial } from "../../proto/report.js";
 import { Failure, messageOf } from "../../proto/status.js";
+import { taskPath } from "../../proto/task-path.js";
 import { isActive, TaskView } from "../../proto/task.js";
-import { taskPath } from "../follow.js";
 import { tell } from "../output.js";
 import type { Case } from "./cases.js";
 

@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
 import type { Job, ProviderView, Queue, RunnerView } from "../../proto/fleet.js";
+import { taskPath } from "../../proto/task-path.js";
 import { clip, count } from "../../proto/text.js";
-import { get, taskPath } from "../api.js";
+import { get } from "../api.js";
 import { dateTime, duration, firstLine, number, words } from "../format.js";
 import { useLoad } from "../loading.js";
 import { Badge, type Tone } from "../ui/badge.js";

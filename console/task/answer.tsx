@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { Answer, Claim } from "../../proto/answer.js";
 import type { TaskDetail } from "../../proto/api.js";
 import type { Ruling } from "../../proto/ruling.js";
-import { taskPath } from "../api.js";
+import { taskPath } from "../../proto/task-path.js";
 import { words } from "../format.js";
 import { Badge } from "../ui/badge.js";
 import { Bullets, Card, Output } from "../ui/page.js";

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { TaskDetail } from "../../proto/api.js";
-import { taskPath, withQuery } from "../api.js";
+import { taskPath } from "../../proto/task-path.js";
+import { withQuery } from "../api.js";
 import { between, duration, words } from "../format.js";
 import { Badge, type Standing } from "../ui/badge.js";
 import { Card, Output } from "../ui/page.js";

@@ -1,8 +1,9 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import type { LiveEvent, TaskDetail } from "../../proto/api.js";
+import { taskPath } from "../../proto/task-path.js";
 import type { TaskView } from "../../proto/task.js";
-import { get, request, taskPath, withQuery } from "../api.js";
+import { get, request, withQuery } from "../api.js";
 import { asError, isRefusal, pause, type Loaded } from "../loading.js";
 import { Log } from "./log.js";
 

@@ -2,9 +2,10 @@ import type { ComponentChildren, VNode } from "preact";
 import { useLocation } from "preact-iso/router";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import type { TaskDetail } from "../../proto/api.js";
+import { TASK_ID, taskPath } from "../../proto/task-path.js";
 import type { TaskView } from "../../proto/task.js";
 import { clip } from "../../proto/text.js";
-import { ApiError, post, taskPath, withQuery } from "../api.js";
+import { ApiError, post, withQuery } from "../api.js";
 import { useComments } from "../diff/comments.js";
 import { firstLine, repositoryName } from "../format.js";
 import { Recount } from "../shell.js";
@@ -34,7 +35,7 @@ export function TaskPage({ id }: { id: string }): VNode {
 
 function Follower({ id }: { id: string }): VNode {
   const live = useLiveTask(id);
-  if (live.error instanceof ApiError && [400, 404].includes(live.error.code)) {
+  if (!TASK_ID.test(id) || (live.error instanceof ApiError && [400, 404].includes(live.error.code))) {
     return (
       <Page title="Task not found">
         <Empty icon="search" title={`No one task goes by ${clip(id, 40)}`}>

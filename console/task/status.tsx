@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { TaskDetail } from "../../proto/api.js";
+import { taskPath } from "../../proto/task-path.js";
 import { count } from "../../proto/text.js";
-import { taskPath } from "../api.js";
 import { useAction } from "../loading.js";
 import { useMe } from "../session.js";
 import { askingChildren, hasQuestion, standingOf } from "../tasks/standing.js";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
+import { taskPath } from "../../proto/task-path.js";
 import type { TaskView } from "../../proto/task.js";
 import { listSome } from "../../proto/text.js";
-import { taskPath } from "../api.js";
 import { costOf, repositoryName, usd, words } from "../format.js";
 import { Mark } from "../ui/badge.js";
 import { Icon } from "../ui/icon.js";

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
+import { taskPath } from "../../proto/task-path.js";
 import type { TaskView } from "../../proto/task.js";
 import { clip, count } from "../../proto/text.js";
-import { taskPath } from "../api.js";
 import { LineCounts } from "../diff/counts.js";
 import { costOf, firstLine, repositoryName } from "../format.js";
 import { Badge, Mark } from "../ui/badge.js";

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
+import { taskPath } from "../../proto/task-path.js";
 import type { TaskView } from "../../proto/task.js";
 import type { ChildView } from "../../proto/tree.js";
 import { count } from "../../proto/text.js";
-import { taskPath } from "../api.js";
 import { costOf } from "../format.js";
 import { useGet } from "../loading.js";
 import { Badge, Mark } from "../ui/badge.js";

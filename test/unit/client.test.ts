@@ -78,3 +78,15 @@ test("the variables' token goes only to their own server, and a fingerprint is d
     { headers: { authorization: "Bearer dummy", "x-countersign-fingerprint": "anthropic:opus:default" } },
   ]);
 });
+
+test("a task with an allowed path in a submodule is refused before it starts, however the path is spelt", async () => {
+  const tree = "1".repeat(40);
+  const snapshot = { version: 1, repository: "r", base_commit: null, tree, policy_tree: tree, lineage: [] };
+  const snapshotted = (reply) => reply.end(JSON.stringify({ snapshot, notes: [], submodules: ["libs/a"] }));
+  const server = await standIn(...Array(4).fill(snapshotted), (reply) => reply.end(JSON.stringify(TASK)));
+  const start = (allowed_paths) => connect(server).start({ repository: "app", goal: "g", allowed_paths });
+  for (const paths of [["src", "libs/a"], ["./libs\\a\\*.c"], "libs/a/"]) {
+    await expect(start(paths)).rejects.toThrow("is in the submodule libs/a,");
+  }
+  expect(await start(["libs/", "libs/ab"])).toMatchObject({ id: "a1" });
+});

@@ -1,11 +1,11 @@
 import * as z from "zod";
 import { PushReply } from "../../../proto/remote.js";
 import { Failure } from "../../../proto/status.js";
+import { taskPath } from "../../../proto/task-path.js";
 import { TaskView } from "../../../proto/task.js";
 import { applyTo } from "../../commands/apply.js";
 import { matchCheckout, pushRequestOf } from "../../commands/push.js";
 import { newSnapshot } from "../../commands/refresh.js";
-import { taskPath } from "../../follow.js";
 import { tell } from "../../output.js";
 import { describeTask } from "../replies.js";
 import { Id, tool } from "../tool.js";

@@ -1,5 +1,5 @@
+import { taskPath } from "../../../proto/task-path.js";
 import { TaskView } from "../../../proto/task.js";
-import { taskPath } from "../../follow.js";
 import { headline } from "../replies.js";
 import { Id, tool } from "../tool.js";
 
