@@ -313,6 +313,8 @@ test("a ticket signs in once and leaves the address, and a viewer is offered not
 
   await page.goto(`${url}/tasks/00000000`);
   await sees("No one task goes by 00000000");
+  await page.goto(`${url}/tasks/no-id`);
+  await sees("No one task goes by no-id");
   await button("Account of watcher").click();
   await button("Sign out").click();
   await button("Sign in").waitFor();
