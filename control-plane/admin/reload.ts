@@ -10,7 +10,7 @@ import { isStored } from "../budgets/stored.js";
 import { appendToLedger } from "../ledger/ledger.js";
 import type { Services } from "../services.js";
 import { prepareTriggers } from "../triggers/loop.js";
-import { Turns } from "../turns.js";
+import { Turns } from "../../proto/turns.js";
 import { revise } from "./revisions.js";
 import { findMissingSecrets } from "./secrets-check.js";
 

@@ -2,7 +2,7 @@ import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Mirror, type RemoteRefs } from "../../git/mirror.js";
 import { Failure } from "../../proto/status.js";
-import { Turns } from "../turns.js";
+import { Turns } from "../../proto/turns.js";
 import type { Link } from "./link.js";
 import type { Remote } from "./registry.js";
 

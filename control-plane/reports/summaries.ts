@@ -1,7 +1,7 @@
 import { distinct } from "../../proto/distinct.js";
 import { Grouping } from "../../proto/report.js";
 import type { Db, Tx } from "../prisma/database.js";
-import { Turns } from "../turns.js";
+import { Turns } from "../../proto/turns.js";
 import { Facts, readFacts } from "./facts.js";
 import { Tally, type Sign } from "./tally.js";
 

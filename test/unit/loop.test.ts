@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { repeat } from "../../control-plane/loop.js";
-import { Turns } from "../../control-plane/turns.js";
+import { Turns } from "../../proto/turns.js";
 
 const HOUR_MS = 3600_000;
 
