@@ -3,7 +3,7 @@ import { CONTEXT_DOCKERFILE, type CustomImage } from "../../proto/environment.js
 import { POLICY_FILE, type Policy } from "../../proto/policy.js";
 import { Failure } from "../../proto/status.js";
 import type { Files } from "./files.js";
-import { Selection, type Store } from "./inputs.js";
+import { InputTree, type Store } from "./inputs.js";
 
 /** `files` is the tree that the policy came from. `watched` is the files that the image is made from. */
 export async function planImage(
@@ -24,8 +24,8 @@ export async function planImage(
   const patterns = sources
     .map((source) => posix.normalize(source).replace(/\/$/, ""))
     .flatMap((source) => (/[*?]/.test(source) ? [source, `${source}/**`] : [source]));
-  const selection = new Selection(store);
-  await selection.copy(files, await files.match(patterns), (path) => posix.relative(context, path));
-  await selection.write(new Map([[CONTEXT_DOCKERFILE, text]]));
-  return { image: { dockerfile, context: await selection.save() }, watched: [dockerfile, ...patterns] };
+  const copied = new InputTree(store);
+  await copied.copy(files, await files.match(patterns), (path) => posix.relative(context, path));
+  await copied.write(new Map([[CONTEXT_DOCKERFILE, text]]));
+  return { image: { dockerfile, context: await copied.save() }, watched: [dockerfile, ...patterns] };
 }

@@ -27,7 +27,7 @@ export async function otherInputs(files: Files, setup: Policy["setup"], projects
 }
 
 /** A tree of files picked from other trees. */
-export class Selection {
+export class InputTree {
   private readonly tree: Tree;
 
   constructor(

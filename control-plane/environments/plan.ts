@@ -4,7 +4,7 @@ import { toArgv, type Gate } from "../../proto/gate.js";
 import { POLICY_FILE, type Policy } from "../../proto/policy.js";
 import { Files } from "./files.js";
 import { planImage } from "./image.js";
-import { otherInputs, Selection, type Store } from "./inputs.js";
+import { otherInputs, InputTree, type Store } from "./inputs.js";
 import type { Project } from "./installers/project.js";
 import { commandLine, DETECTED_BY, detectProjects } from "./projects.js";
 import { planServices } from "./services.js";
@@ -28,7 +28,7 @@ export async function planEnvironment(
 
   const others = await otherInputs(files, setup, projects);
   const locks = projects.flatMap((project) => project.locks);
-  const inputs = new Selection(store);
+  const inputs = new InputTree(store);
   await inputs.copy(files, [...(await files.match(others)), ...locks]);
   for (const { manifests } of projects) await inputs.write(manifests);
   for (const pattern of setup?.inputs ?? []) {

@@ -5,7 +5,7 @@ import { messageOf } from "../../proto/status.js";
 import { clip } from "../../proto/text.js";
 import { pathMatcher } from "../../proto/path-matcher.js";
 import { Files } from "./files.js";
-import { Selection, type Store } from "./inputs.js";
+import { InputTree, type Store } from "./inputs.js";
 import type { Project } from "./installers/project.js";
 import { toSteps } from "./plan.js";
 import { findProjects } from "./projects.js";
@@ -44,7 +44,6 @@ interface Part {
 }
 
 const REASONS = {
-  unused: UNTRIED_INPUT,
   written: "was written by set-up, not by the worker",
   edited: "changes dependencies, so the gates ran in an environment of its own, with no new install script run",
 };
@@ -56,37 +55,42 @@ export async function assessUpdate(
   { setup }: Policy,
   proposal: Proposal,
 ): Promise<Assessment> {
-  const { changed, earlier } = proposal;
+  const { earlier } = proposal;
+  const changed = new Set(proposal.changed);
   const filesOf = (tree: string): Files => new Files(store.objects, tree);
   const projectsIn = (tree: string): Promise<Project[]> =>
     findProjects(filesOf(tree), setup, environment.origin.folders);
   const reviewed = await projectsIn(environment.origin.tree);
   // They differ only in a stack.
   const before = proposal.snapshot === environment.origin.tree ? reviewed : await projectsIn(proposal.snapshot);
-  const after = await projectsIn(proposal.result);
-  const isInput = pathMatcher(environment.origin.watched, { broad: false });
-  const touched = changed.filter((path) => isInput(path) || after.some(({ manifests }) => manifests.has(path)));
 
+  let after: Project[];
   let parts: Part[];
   try {
+    after = await projectsIn(proposal.result);
     for (const project of reviewed) await requireLocks(project, filesOf(proposal.result), changed);
     parts = inSafeOrder(reviewed.flatMap((project) => partOf(project, before, after, changed) ?? []));
   } catch (error) {
     return { findings: [], regenerated: earlier?.regenerated ?? [], update_problem: clip(messageOf(error), 1000) };
   }
+  const isInput = pathMatcher(environment.origin.watched, { broad: false });
+  const touched = [...changed].filter((path) => after.some(({ manifests }) => manifests.has(path)) || isInput(path));
+  const reasons = new Map([
+    ...parts.flatMap(({ written }) => written.map((path) => [path, REASONS.written] as const)),
+    ...parts.flatMap(({ edited }) => edited.map((path) => [path, REASONS.edited] as const)),
+  ]);
   const findings = touched.map((file): Finding => {
-    const role = (["edited", "written"] as const).find((key) => parts.some((part) => part[key].includes(file)));
-    return { kind: "setup_input", severity: "flag", file, line: null, reason: REASONS[role ?? "unused"] };
+    return { kind: "setup_input", severity: "flag", file, line: null, reason: reasons.get(file) ?? UNTRIED_INPUT };
   });
   const regenerated = parts.flatMap(({ edited, written }) =>
     written.filter((path) => edited.length > 0 || earlier?.regenerated.includes(path)),
   );
   const locks = parts.flatMap(({ project }) => project.locks);
-  const own = parts.some(({ edited }) => edited.length > 0) || locks.some((path) => changed.includes(path));
+  const own = parts.some(({ edited }) => edited.length > 0) || locks.some((path) => changed.has(path));
   if (!own) return { findings, regenerated };
 
   const inputsWithLocksOf = async (tree: string): Promise<string> => {
-    const inputs = new Selection(store, environment.inputs);
+    const inputs = new InputTree(store, environment.inputs);
     for (const { project } of parts) for (const path of project.manifests.keys()) await inputs.remove(path);
     await inputs.copy(filesOf(tree), locks);
     for (const { manifests } of parts) await inputs.write(manifests);
@@ -101,26 +105,24 @@ export async function assessUpdate(
 }
 
 /** With its lock file gone, a changed manifest would be installed by nothing, and the gates would never try it. */
-async function requireLocks({ manifests, locks }: Project, result: Files, changed: string[]): Promise<void> {
-  const isChanged = async (path: string, present: boolean): Promise<boolean> =>
-    changed.includes(path) && Boolean(await result.file(path)) === present;
-  for (const manifest of manifests.keys()) {
-    for (const lock of (await isChanged(manifest, true)) ? locks : []) {
-      if (await isChanged(lock, false)) {
-        throw new Error(`${lock} is deleted. Put it back as it was; set-up brings it up to date.`);
-      }
+async function requireLocks({ manifests, locks }: Project, result: Files, changed: Set<string>): Promise<void> {
+  let edited = false;
+  for (const path of manifests.keys()) edited ||= changed.has(path) && (await result.file(path)) !== undefined;
+  for (const lock of edited ? locks : []) {
+    if (changed.has(lock) && !(await result.file(lock))) {
+      throw new Error(`${lock} is deleted. Put it back as it was; set-up brings it up to date.`);
     }
   }
 }
 
-function partOf(project: Project, before: Project[], after: Project[], changed: string[]): Part | undefined {
+function partOf(project: Project, before: Project[], after: Project[], changed: Set<string>): Part | undefined {
   const same = (other: Project): boolean => other.cwd === project.cwd && other.installer === project.installer;
   const [from = project, to] = [before.find(same), after.find(same)];
   // A delta that takes the installer or its lock file away leaves nothing to update.
   if (!to || (to.unlocked && project.install.length > 0)) return undefined;
   const manifests = accept(project, to);
   const edited = differing(accept(project, from), manifests);
-  const lockEdited = project.locks.some((path) => changed.includes(path));
+  const lockEdited = project.locks.some((path) => changed.has(path));
   if (edited.length === 0 && !lockEdited && differing(project.manifests, manifests).length === 0) return undefined;
   const commands = project.update(project.manifests, manifests);
   const written = project.locks.filter((path) => !manifests.has(path));

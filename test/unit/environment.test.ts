@@ -1,4 +1,4 @@
-import { rmSync } from "node:fs";
+import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readUserSettings } from "../../cli/config/user-settings.js";
@@ -27,6 +27,7 @@ async function planned(files, ...gates) {
   const commit = (more) => {
     for (const [path, text] of Object.entries(more)) {
       if (text === null) rmSync(join(root, path));
+      else if (Object.hasOwn(text, "link")) symlinkSync(text.link, join(root, path));
       else writeFiles(root, { [path]: text });
     }
     return git(commitAll(root), "rev-parse", "HEAD^{tree}");
@@ -160,6 +161,22 @@ describe("detection", () => {
     expect(list()).toEqual(expected);
   });
 
+  test("Cargo's targets are left out, and the table after one is kept whatever its name", async () => {
+    const unix = "[target.'cfg(unix)'.dependencies]\nlibc = \"1\"\n";
+    const plan = await planned({ "Cargo.lock": "", "Cargo.toml": `[package]\n[[bin]]\nname = "a"\n${unix}` });
+    expect(plan.show(plan.environment.inputs, "Cargo.toml")).toBe(`[package]\n${unix}\n[lib]\npath = "lib.rs"`);
+  });
+
+  test("an install script is kept beside a list of comments", async () => {
+    const plan = await planned({ ...NPM, "package.json": json({ scripts: { "//": ["why"], postinstall: "x" } }) });
+    expect(JSON.parse(plan.show(plan.environment.inputs, "package.json")).scripts).toEqual({ postinstall: "x" });
+  });
+
+  test("a folder that a command names again and again is looked in once", async () => {
+    const policy = `setup: cd web && sh install.sh ${". ".repeat(60)}`;
+    expect((await planned({ ".countersign.yaml": policy, "web/install.sh": "" })).list()).toEqual(["web/install.sh"]);
+  });
+
   test("an installer that is not detected is mentioned", async () => {
     expect((await planned({ "pyproject.toml": "", "poetry.lock": "" })).notes).toEqual([
       expect.stringContaining("from pyproject.toml"),
@@ -275,6 +292,30 @@ describe("a delta's change to set-up's inputs", () => {
     const alone = await plan.after(requirements);
     expect(plan.show(alone.update.inputs, "api/requirements.txt").trim()).toBe("b");
     expect((await plan.after({ "pyproject.toml": project(["b @ ./b"]) })).update_problem).toContain("b @ ./b");
+  });
+
+  test.each(["\n", "\f", "\x85"])("cannot use a reviewed --no-binary after %j", async (end) => {
+    const plan = await planned({ "requirements.txt": "--no-binary :all:\n" });
+    const { update } = await plan.after({ "requirements.txt": `a${end}--no-binary :all:\n` });
+    expect(plan.show(update.inputs, "requirements.txt")).toMatch(/^a[^-]?$/);
+  });
+
+  test("is sent back when a manifest is too large, or leads through links to no end of others", async () => {
+    const plan = await planned({ "requirements.txt": "" });
+    const problem = async (edits) => (await plan.after(edits)).update_problem;
+    expect(await problem({ "requirements.txt": "#".repeat(9_000_000) })).toContain("over the limit of 8 MB");
+    const endless = `-r a/requirements.txt\n-r b/requirements.txt\n${"#".repeat(4_000_000)}`;
+    expect(await problem({ "requirements.txt": endless, a: { link: "." }, b: { link: "." } })).toContain("128 MB");
+  });
+
+  // With backtracking, each of these would hold the server for many minutes.
+  test("is assessed however many blank lines it has, and however long a specifier is", async () => {
+    const plan = await planned({ ...NPM, "requirements.txt": "", "Cargo.lock": "", "Cargo.toml": "[package]" });
+    const blank = "\n".repeat(1_000_000);
+    const { update } = await plan.after({ "requirements.txt": `${blank}a`, "Cargo.toml": `${blank}a = 1` });
+    expect(update.steps.map(({ argv }) => argv[0])).toEqual(["cargo", "python3"]);
+    const manifest = json({ dependencies: { a: `npm:${"a".repeat(1_000_000)}!` } });
+    expect((await plan.after({ "package.json": manifest })).update_problem).toContain('asks for a as "npm:aaa');
   });
 
   test("can add only a name and a version to requirements", async () => {

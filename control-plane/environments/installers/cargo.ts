@@ -26,7 +26,7 @@ export const cargo: Installer = async (files, cwd) => {
 
 /** Cargo looks for each target's source file, which set-up does not see. Targets have no part in the lock file. */
 function withoutTargets(manifest: string): string {
-  const tables = manifest.replace(/^default-run\s*=.*$/m, "").split(/^(?=\s*\[\[?[\w."' -]+\]\]?\s*(?:#.*)?$)/m);
+  const tables = manifest.replace(/^default-run\s*=.*$/m, "").split(/^(?=[ \t]*\[)/m);
   const kept = tables.filter((table) => !/^\s*\[(lib|\[(bin|test|bench|example)\])\]/.test(table)).join("");
-  return /^\s*\[package\]/m.test(kept) ? `${kept.trimEnd()}\n\n[lib]\npath = "lib.rs"\n` : kept;
+  return /^[ \t]*\[package\]/m.test(kept) ? `${kept.trimEnd()}\n\n[lib]\npath = "lib.rs"\n` : kept;
 }

@@ -3,7 +3,7 @@ import { parse } from "yaml";
 import * as z from "zod";
 import type { Files } from "../files.js";
 import { dependenciesOf, readPackage, withDependencies, withInstallScripts } from "./package-json.js";
-import { readAll, type Installer } from "./project.js";
+import type { Installer } from "./project.js";
 
 const LOCKS = {
   "pnpm-lock.yaml": "pnpm",
@@ -121,8 +121,9 @@ async function findPackages(
   const manifests = new Map<string, string>();
   const others: string[] = [];
   for (const path of paths) {
-    const text = (await readAll(files, [path], (whole) => withInstallScripts(whole, commands))).get(path);
-    if (text === undefined) continue;
+    const whole = await files.text(path);
+    if (whole === undefined) continue;
+    const text = withInstallScripts(whole, commands);
     manifests.set(path, text);
     const [folder, manifest] = [posix.dirname(path), readPackage(text)];
     const named = await files.namedIn(Object.values(manifest.scripts ?? {}).join(" "), folder);

@@ -1,7 +1,14 @@
 import * as z from "zod";
 import { parseJson } from "../../../proto/json.js";
 
-const Strings = z.record(z.string(), z.string()).optional().catch(undefined);
+const Manifest = z.record(z.string(), z.unknown());
+
+/** As npm does, it passes over any other value, such as a list of comments under `"//"`. */
+const Strings = Manifest.transform((record) =>
+  Object.fromEntries(Object.entries(record).filter((entry): entry is [string, string] => typeof entry[1] === "string")),
+)
+  .optional()
+  .catch(undefined);
 
 const PackageJson = z.looseObject({
   scripts: Strings,
@@ -30,7 +37,7 @@ export function dependenciesOf(manifest: PackageJson): string[] {
  * installs nothing again, and `prepare`, which builds from sources that set-up does not see, is left out.
  */
 export function withInstallScripts(text: string, commands: string): string {
-  const manifest = z.record(z.string(), z.unknown()).safeParse(parseJson(text)).data;
+  const manifest = Manifest.safeParse(parseJson(text)).data;
   if (!manifest) return text;
   const { scripts = {} } = readPackage(text);
   const wordsOf = (command: string): string[] => command.split(/[^\w:.-]+/);
@@ -71,11 +78,10 @@ const DESCRIPTIONS = [
 
 /** A range, a tag, an alias or a folder. Installers run a git dependency's scripts even when told to run none. */
 const PLAIN_SPECIFIER =
-  /^((npm:(@[\w.-]+\/)?[\w.-]+@?|workspace:|catalog:)?[\w.*^~<>=|+ -]*|\$[\w@/.-]+|(file|link|workspace):[\w@./-]+)$/;
+  /^((npm:(@[\w.-]+\/)?[\w.-]+(?![\w.-])@?|workspace:|catalog:)?[\w.*^~<>=|+ -]*|\$[\w@/.-]+|(file|link|workspace):[\w@./-]+)$/;
 
 /** The reviewed manifest with the proposed one's dependencies. */
 export function withDependencies(reviewed: string | undefined, proposed: string): string {
-  const Manifest = z.record(z.string(), z.unknown());
   const after = Manifest.safeParse(parseJson(proposed)).data;
   if (!after) throw new Error("is not a JSON object");
   const before = Manifest.safeParse(parseJson(reviewed ?? "")).data ?? {};

@@ -50,9 +50,16 @@ export async function readAll(
   return texts;
 }
 
+/** pip ends a line at any of these. */
+export const LINE = /[^\n\r\v\f\x85\u2028\u2029]+/g;
+
+/** Trimmed, and without the blank ones. */
+export function linesOf(text: string): string[] {
+  return (text.match(LINE) ?? []).map((line) => line.trim()).filter(Boolean);
+}
+
 /** The lines of `proposed` that `reviewed` does not have. */
 export function addedLines(reviewed: string | undefined, proposed: string): string[] {
-  const lines = (text: string): string[] => text.split(/\r\n|[\n\r\v\f\x85\u2028\u2029]/).map((line) => line.trim());
-  const known = new Set(lines(reviewed ?? ""));
-  return lines(proposed).filter((line) => line && !known.has(line));
+  const known = new Set(linesOf(reviewed ?? ""));
+  return linesOf(proposed).filter((line) => !known.has(line));
 }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { parse, stringify } from "smol-toml";
 import * as z from "zod";
 import { textsIn } from "../../../proto/text.js";
-import { addedLines } from "./project.js";
+import { addedLines, LINE } from "./project.js";
 
 /** A name, with extras, versions, markers and hashes. Anything else could have the installer run code. */
 const REQUIREMENT =
@@ -19,14 +19,14 @@ export function acceptRequirements(reviewed = "", proposed: string): string {
   const bare = (text: string): string => text.replace(/(^|[ \t])#.*/gm, "");
   refuseOdd(addedLines(bare(reviewed), bare(proposed)));
   // Otherwise a reviewed line could have a new package built from source.
-  return bare(proposed).replace(/^\s*--no-binary.*$/gm, "");
+  return bare(proposed).replace(LINE, (line) => (line.trim().startsWith("--no-binary") ? "" : line));
 }
 
-export function requiredNames(requirements: Map<string, string>): string[] {
+export function requiredNames(requirements: Map<string, string>): Set<string> {
   const names = [...requirements.values()].flatMap(
     (text) => text.match(/^[A-Za-z\d][\w.-]*(?=[\s[(<>=!~;]|$)/gm) ?? [],
   );
-  return [...new Set(names.map((name) => name.toLowerCase().replace(/[_.]/g, "-")))];
+  return new Set(names.map((name) => name.toLowerCase().replace(/[_.]/g, "-")));
 }
 
 const Pyproject = z.looseObject({
@@ -48,8 +48,8 @@ export function acceptPyproject(reviewed = "", proposed: string): string {
   }
   const before = Pyproject.parse(parse(reviewed));
   if (isDeepStrictEqual(dependenciesOf(before), dependenciesOf(after))) return reviewed;
-  const known = textsIn(dependenciesOf(before));
-  refuseOdd(textsIn(dependenciesOf(after)).filter((text) => !known.includes(text)));
+  const known = new Set(textsIn(dependenciesOf(before)));
+  refuseOdd(textsIn(dependenciesOf(after)).filter((text) => !known.has(text)));
   const [dependencies, optional, groups, version] = dependenciesOf(after);
   const project = {
     ...before.project,

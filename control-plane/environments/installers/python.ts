@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { join as quote } from "shlex";
 import { LOCAL_PREFIX } from "../../../proto/environment.js";
 import type { Files } from "../files.js";
-import { readAll, type Installer, type Project } from "./project.js";
+import { linesOf, readAll, type Installer, type Project } from "./project.js";
 import { acceptPyproject, acceptRequirements, requiredNames } from "./python-manifests.js";
 
 const COMMON = {
@@ -71,16 +71,17 @@ async function pip(files: Files, cwd: string, commands: string): Promise<Project
   const roots = [...paths];
   const locals = [...calls.matchAll(/\s(-e\s*|--editable[ =])?['"]?(\.[^\s['"]*)/g)];
   for (const path of paths) {
-    const text = (await files.text(path)) ?? "";
-    for (const [, included = ""] of text.matchAll(/^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)/gm)) {
-      paths.add(posix.join(posix.dirname(path), included));
+    for (const line of linesOf((await files.text(path)) ?? "")) {
+      const included = /^(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)/.exec(line)?.[1];
+      const local = /^(-e\s*|--editable[ =])?(\.[^\s[]*)/.exec(line);
+      if (included) paths.add(posix.join(posix.dirname(path), included));
+      if (local) locals.push(local);
     }
-    locals.push(...text.matchAll(/^\s*(-e\s*|--editable[ =])?(\.[^\s[]*)/gm));
   }
-  const others: string[] = [];
+  const others = new Set<string>();
   for (const [, editable, local = ""] of locals) {
     const names = (await files.file(at(local))) ? ["."] : [...BUILD_FILES, ...(editable ? PACKAGE_FILES : [])];
-    others.push(...(await files.match(names.map((name) => posix.join(cwd, local, name)))));
+    for (const path of await files.match(names.map((name) => posix.join(cwd, local, name)))) others.add(path);
   }
   const [found] = [...roots, ...others];
   if (found === undefined) return undefined;
@@ -98,14 +99,14 @@ async function pip(files: Files, cwd: string, commands: string): Promise<Project
     install: install(roots),
     manifests: await readAll(files, [...paths]),
     locks: [],
-    others,
+    others: [...others],
     candidates: [],
     offline_env: { PIP_NO_INDEX: "1" },
     accept: acceptRequirements,
     update(reviewed, proposed) {
       // pip only ever adds. Whatever another package still needs comes back with the install.
       const required = requiredNames(proposed);
-      const dropped = requiredNames(reviewed).filter((name) => !required.includes(name));
+      const dropped = [...requiredNames(reviewed)].filter((name) => !required.has(name));
       const from = [...proposed.keys()].filter((path) => (named.length > 0 ? named.includes(path) : isUsual(path)));
       return [
         ...(dropped.length > 0 ? [quote(["python3", "-m", "pip", "uninstall", "--yes", ...dropped])] : []),
