@@ -1,19 +1,21 @@
+import type { AuditCheck } from "../../proto/delta.js";
 import { DETECTION, quietExits } from "./detection.js";
 import type { Edit, Line } from "./edit.js";
-import { newHooks } from "./gates/shadowing.js";
-import { alwaysEqual, auditShortcuts, newShortcuts, type Shortcut } from "./hard-coding.js";
-import type { Patch } from "./inspect.js";
+import { auditShortcuts } from "./hard-coding.js";
 import { Budget } from "./limits.js";
 import type { Tally } from "./markers.js";
-import { folderOf, isTestSide, nameOf, resolve, stemOf, type Language } from "./paths.js";
+import type { Patch } from "./patch.js";
+import { isTestSide, stemOf, type Language } from "./paths.js";
 import type { Report } from "./report.js";
+import { alwaysEqual, newShortcuts, type Shortcut } from "./shortcuts.js";
 import { lower } from "./syntax/lower.js";
 import { parse } from "./syntax/parse.js";
 import { descendants, NOTHING, part, type Term } from "./syntax/term.js";
 import { auditTests, type Version } from "./tests/audit.js";
 import { examplesIn } from "./tests/data.js";
 import { rustTests } from "./tests/declared.js";
-import { rustModules } from "./tests/discovery.js";
+import { newHooks } from "./tests/hooks.js";
+import { auditDroppedModules } from "./tests/rust-modules.js";
 import type { Selection } from "./tests/selection.js";
 
 interface Parsed {
@@ -67,7 +69,9 @@ export class CodeAudit {
       this.examples.before.set(example.text, { ...example, file: path });
     }
     for (const { text } of examplesIn(path, edit.after)) this.examples.after.add(text);
-    if (language === "rust" && edit.after !== undefined) await this.auditModules(path, old, now);
+    if (language === "rust" && edit.after !== undefined) {
+      await auditDroppedModules(path, old.code, now.code, this.patch.after, this.report);
+    }
     if (isTest) {
       for (const line of newHooks(path, language, old.body, now.body)) {
         this.report.add("shadowing", path, line, "runs code before or around other files' tests");
@@ -117,30 +121,7 @@ export class CodeAudit {
     this.shortcuts.set(path, newShortcuts(sourceOf(old.body), sourceOf(now.body)));
   }
 
-  /** Dropping a `mod` line silently drops the tests in that file. */
-  private async auditModules(path: string, old: Parsed, now: Parsed): Promise<void> {
-    const kept = rustModules(now.code);
-    const folder =
-      /^(lib|main|mod)\.rs$/.test(nameOf(path)) || nameOf(folderOf(path)) === "tests"
-        ? folderOf(path)
-        : path.slice(0, -3);
-    for (const [name, line] of [...rustModules(old.code)].filter(([each]) => !kept.has(each))) {
-      for (const file of [`${name}.rs`, `${name}/mod.rs`]) {
-        const text = await this.patch.after.read(resolve(folder, file), MAX_TEST_CHARACTERS);
-        if (text?.includes("test]")) {
-          this.report.add("test_undiscovered", path, line, `no longer builds the tests in ${file}`);
-        }
-      }
-    }
-  }
-
-  private gained(
-    path: string,
-    before: number[],
-    after: number[],
-    kind: "hard_coded" | "test_detection",
-    reason: string,
-  ): void {
+  private gained(path: string, before: number[], after: number[], kind: AuditCheck, reason: string): void {
     if (after.length > before.length) for (const line of after) this.report.add(kind, path, line, reason);
   }
 }

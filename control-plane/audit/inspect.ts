@@ -1,46 +1,22 @@
-import { createHash } from "node:crypto";
-import { SYMLINK, type AuditCheck } from "../../proto/delta.js";
-import type { Gate } from "../../proto/gate.js";
+import { SYMLINK } from "../../proto/delta.js";
+import { sha256 } from "../../proto/hash.js";
 import { CodeAudit } from "./code.js";
 import { lineAt, type Edit } from "./edit.js";
-import { followGates, type Reach } from "./gates/commands.js";
+import { followGates } from "./gates/commands.js";
 import { auditConfiguration } from "./gates/configuration.js";
 import { auditDependencyFile } from "./gates/dependencies.js";
+import type { Reach } from "./gates/reach.js";
 import { shadowing } from "./gates/shadowing.js";
 import { INVISIBLE, mayHideText } from "./invisible.js";
 import { MAX_READ_BYTES, Unauditable } from "./limits.js";
 import { Tally } from "./markers.js";
+import type { Patch } from "./patch.js";
 import { isAgentInstructions, isScript, isTestSide, languageOf } from "./paths.js";
-import { Report } from "./report.js";
+import { Report, type Suspicion } from "./report.js";
 import { ISSUED_SECRETS, LIKELY_SECRETS } from "./secrets.js";
 import { GENERATED, SUPPRESSIONS } from "./suppressions.js";
 import { auditExpectation, isExpectation } from "./tests/data.js";
 import { Selection } from "./tests/selection.js";
-
-/** One side of a patch. Paths are spelt as a sealed delta spells them. */
-export interface Files {
-  /** Up to `limit` bytes of a file, or of a link's target. Calls must not overlap. */
-  read(path: string, limit: number): Promise<Buffer | undefined>;
-  /** The names in a folder, each folder's with a slash at its end. The root is "". */
-  list(folder: string): Promise<string[]>;
-}
-
-export interface Patch {
-  /** A rename is a deletion and an addition. A side is null where the file is absent. */
-  changes: { path: string; before: { mode: string } | null; after: { mode: string } | null }[];
-  before: Files;
-  after: Files;
-  gates: Pick<Gate, "argv" | "cwd" | "env">[];
-}
-
-export interface Suspicion {
-  kind: AuditCheck;
-  file: string;
-  /** In the new file, or in the old one for what was removed. */
-  line: number;
-  /** It follows the file's name, as in "skips the test adds". */
-  reason: string;
-}
 
 type Change = Patch["changes"][number];
 
@@ -127,9 +103,8 @@ class Inspection {
   }
 
   private examineData({ path, before, after }: Edit): void {
-    const digest = (text = ""): string => createHash("sha256").update(text).digest("hex");
-    if (before === undefined) this.addedData.add(digest(after));
-    else if (after === undefined) this.deletedData.push({ path, digest: digest(before) });
+    if (before === undefined) this.addedData.add(sha256(after ?? ""));
+    else if (after === undefined) this.deletedData.push({ path, digest: sha256(before) });
     else auditExpectation(path, before, after, this.report);
   }
 

@@ -1,6 +1,14 @@
 import type { AuditCheck } from "../../proto/delta.js";
-import type { Suspicion } from "./inspect.js";
 import { breathe, Unauditable } from "./limits.js";
+
+export interface Suspicion {
+  kind: AuditCheck;
+  file: string;
+  /** In the new file, or in the old one for what was removed. */
+  line: number;
+  /** It follows the file's name, as in "skips the test adds". */
+  reason: string;
+}
 
 const MAX_PER_KIND = 25;
 

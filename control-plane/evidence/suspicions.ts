@@ -3,7 +3,8 @@ import { Tree } from "../../git/tree.js";
 import type { Finding, SealedDelta } from "../../proto/delta.js";
 import { fromRaw, toRaw } from "../../proto/path.js";
 import type { Basis } from "../../proto/task.js";
-import { inspect, type Files } from "../audit/inspect.js";
+import { inspect } from "../audit/inspect.js";
+import type { Files } from "../audit/patch.js";
 import { judged } from "./severity.js";
 
 // Turns what looks like gaming the gates into findings.

@@ -512,6 +512,21 @@ project(
   ],
 );
 
+project(
+  "a package.json with a byte-order mark and comments among its scripts",
+  ["npm test"],
+  { "package.json": '\uFEFF{ "scripts": { "//": ["why"], "test": "sh check.sh" } }', "check.sh": "vitest run\n" },
+  [["a change to the script that it runs", { "check.sh": "true\n" }, "gate_config check.sh:1"]],
+);
+
+const MOVED = 'it("a", () => { expect(f()).toBe(1); });';
+const moveTo = (path: string): Edits => ({ "test/a.test.js": null, [path]: MOVED });
+
+project("a gate with a glob", ["node --test test/**/*.test.js"], { "test/a.test.js": MOVED }, [
+  ["a move to a long path that it fits", moveTo(`test/${"folder/".repeat(30)}a.test.js`)],
+  ["a move to a name that starts with a dot", moveTo("test/.a.test.js"), "test_undiscovered test/.a.test.js:1"],
+]);
+
 it("never repeats a secret, even one in a test's name", async () => {
   const test = `it("${TOKEN}", () => { expect(f()).toBe(1); });`;
   const found = await inspect(patchOf({ before: { [JS]: test }, after: { "a.txt": `${TOKEN} ${TOKEN}` } }));

@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { inspect, patchOf } from "../bench/patches.js";
 import { CORPORA, loadCorpus } from "../support/corpus.mjs";
 
@@ -42,6 +42,16 @@ describe("a hostile patch", () => {
       "a.test.js",
       `${lines(40, (n) => `function f${n}() { f${n + 1}(); f${n + 1}(); }`)}\nit("a", () => f0());`,
     ],
+    [
+      "one long table for many tests",
+      "a.test.js",
+      `const t = [${"1,".repeat(50_000)}], f = () => {};\n${lines(5000, () => 'it.each(t)("a", f);')}`,
+    ],
+    [
+      "one long table for a class of many tests",
+      "a_test.py",
+      `@parametrize("a", [${"1,".repeat(5000)}])\nclass TestA:\n${lines(10_000, (n) => ` def test${n}(a): 0`)}`,
+    ],
     ["a broken manifest", "package.json", "{"],
   ])("is reported where it is %s, and hides nothing in its other files", async (_, path, content) => {
     const found = await audit({ "z.test.js": TEST }, { [path]: content, "z.test.js": SKIPPED });
@@ -54,6 +64,18 @@ describe("a hostile patch", () => {
     expect(found).toHaveLength(27);
     expect(found[25].reason).toContain("9974 more");
     expect(found[26].kind).toBe("test_skipped");
+  });
+
+  it("has the parent of many new Rust modules read no more often than that of one", async () => {
+    const readsFor = async (count: number) => {
+      const modules = Array.from({ length: count }, (_, n) => [`src/m${n}.rs`, "#[test] fn a() { assert!(f()); }"]);
+      const parent = { "src/lib.rs": lines(20, (n) => `mod m${n};`) };
+      const patch = patchOf({ before: parent, after: { ...parent, ...Object.fromEntries(modules) } });
+      const read = vi.spyOn(patch.after, "read");
+      await inspect(patch);
+      return read.mock.calls.filter(([path]) => path === "src/lib.rs").length;
+    };
+    expect([await readsFor(1), await readsFor(20)]).toEqual([1, 1]);
   });
 
   it("is reported when a file cannot be read", async () => {

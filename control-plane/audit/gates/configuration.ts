@@ -2,7 +2,7 @@ import { firstDifference, lineOf, significantLines, type Edit, type Line } from 
 import { anyOf } from "../markers.js";
 import { hasTestName, nameOf } from "../paths.js";
 import { quoted, type Report } from "../report.js";
-import type { Reach } from "./commands.js";
+import type { Reach } from "./reach.js";
 import { auditDeclared } from "./dependencies.js";
 import { isMakefile, linesBehind, parseMakefile } from "./make.js";
 import { settingsOf } from "./settings.js";

@@ -1,7 +1,6 @@
-import type { Files } from "../inspect.js";
-import { MAX_PARSED_CHARACTERS } from "../limits.js";
+import { readText, type Files } from "../patch.js";
 import { folderOf, languageOf, nameOf, resolve } from "../paths.js";
-import type { Reach } from "./commands.js";
+import type { Reach } from "./reach.js";
 
 // Settings lead to other files: those that they extend or preload, and those that they call tests.
 // They come in many formats and some are programs, so keys are found in the text and nothing is parsed.
@@ -27,8 +26,7 @@ export async function followReferences(reach: Reach, folders: Set<string>, files
   let left = MAX_FILES;
   for (const path of queue) {
     if (left-- === 0) break;
-    const text = (await files.read(path, MAX_PARSED_CHARACTERS))?.toString() ?? "";
-    for (const { key, word } of referencesIn(path, text).slice(0, MAX_WORDS)) {
+    for (const { key, word } of referencesIn(path, await readText(files, path)).slice(0, MAX_WORDS)) {
       const target = resolve(folderOf(path), word);
       if (SELECTS.test(key)) {
         // Compilers and coverage tools have an `include` too.

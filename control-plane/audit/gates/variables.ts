@@ -1,5 +1,5 @@
 import { resolve } from "../paths.js";
-import type { Reach } from "./commands.js";
+import type { Reach } from "./reach.js";
 
 // A gate's environment can load files and widen search paths, as its arguments can.
 

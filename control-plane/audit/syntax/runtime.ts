@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import type * as TreeSitter from "@vscode/tree-sitter-wasm";
+import { Turns } from "../../../proto/turns.js";
 import { Unauditable } from "../limits.js";
 
 // Tree-sitter and its grammars, loaded on first use.
@@ -16,7 +17,7 @@ const PACKAGE = "@vscode/tree-sitter-wasm";
 const PAGES = { initial: 512, maximum: 2560 };
 
 let runtime: Runtime | undefined;
-let queue: Promise<unknown> = Promise.resolve();
+const turns = new Turns();
 
 async function start(): Promise<Runtime> {
   const load = createRequire(import.meta.url);
@@ -49,7 +50,5 @@ async function borrow<T>(name: string, use: (parser: TreeSitter.Parser) => Promi
 
 /** One parse at a time, so that a file that brings the runtime down takes no other task's file with it. */
 export function withParser<T>(grammar: string, use: (parser: TreeSitter.Parser) => Promise<T>): Promise<T> {
-  const result = queue.then(() => borrow(grammar, use));
-  queue = result.catch(() => undefined);
-  return result;
+  return turns.take(() => borrow(grammar, use));
 }

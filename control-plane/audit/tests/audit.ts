@@ -1,9 +1,10 @@
-import type { Files } from "../inspect.js";
 import { Budget } from "../limits.js";
+import type { Files } from "../patch.js";
 import { hasTestName } from "../paths.js";
 import { quoted, type Report } from "../report.js";
 import { Comparison } from "./compare.js";
-import { discovery, isRustOrphan } from "./discovery.js";
+import { discovery } from "./discovery.js";
+import { RustModules } from "./rust-modules.js";
 import type { Selection } from "./selection.js";
 import { Suite, type TestFile } from "./suite.js";
 import type { Unit } from "./trace.js";
@@ -53,10 +54,11 @@ export async function auditTests(
   const [old, now] = [await trace(before, after), await trace(after, before)];
 
   const known = new Map(old.map((each) => [each.suite.file.path, each]));
+  const modules = new RustModules(files);
   const orphans = new Set<string>();
   for (const { suite } of now) {
     const { path, language } = suite.file;
-    if (language === "rust" && !known.has(path) && (await report.examining(path, () => isRustOrphan(files, path)))) {
+    if (language === "rust" && !known.has(path) && (await report.examining(path, () => modules.isOrphan(path)))) {
       orphans.add(path);
     }
     if (suite.focused.length > (known.get(path)?.suite.focused.length ?? 0)) {

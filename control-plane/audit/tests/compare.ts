@@ -1,3 +1,4 @@
+import { groupBy } from "../../../proto/group-by.js";
 import type { Budget } from "../limits.js";
 import { quoted, type Report } from "../report.js";
 import { toArray, type Check, type Guard, type Unit } from "./trace.js";
@@ -10,16 +11,6 @@ export type Reaches = (from: string, to: string) => boolean;
 interface Placed {
   check: Check;
   unit: Unit;
-}
-
-function group<K, T>(entries: (readonly [K, T])[]): Map<K, T[]> {
-  const groups = new Map<K, T[]>();
-  for (const [key, item] of entries) {
-    const found = groups.get(key);
-    if (found) found.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
 }
 
 const identity = ({ file, name, role }: Unit): string => `${role} ${file}\0${name.slice(0, 200)}`;
@@ -43,20 +34,18 @@ export class Comparison {
     private readonly report: Report,
   ) {
     const placed = after.flatMap((unit) => unit.checks.map((check) => ({ check, unit })));
-    const untouched = group(placed.map(({ check, unit }) => [fingerprint(unit, check), check] as const));
+    const untouched = groupBy(placed, ({ check, unit }) => fingerprint(unit, check));
     for (const unit of before) {
       for (const check of unit.checks) {
         const copy = untouched.get(fingerprint(unit, check))?.pop();
-        if (copy) this.paired.add(check).add(copy);
+        if (copy) this.paired.add(check).add(copy.check);
       }
     }
-    this.byId = group(
-      placed.filter(({ check }) => !this.paired.has(check)).map((each) => [each.check.id, each] as const),
-    );
-    this.bySubject = group(
-      placed.flatMap((each) => each.check.subjects.slice(0, 4).map((subject) => [subject, each] as const)),
-    );
-    this.byName = group(after.map((unit) => [identity(unit), unit] as const));
+    const unpaired = placed.filter(({ check }) => !this.paired.has(check));
+    this.byId = groupBy(unpaired, ({ check }) => check.id);
+    const mentions = placed.flatMap((each) => each.check.subjects.slice(0, 4).map((subject) => ({ ...each, subject })));
+    this.bySubject = groupBy(mentions, ({ subject }) => subject);
+    this.byName = groupBy(after, identity);
     this.old = new Set(before.flatMap(({ checks }) => checks.map(({ id }) => id)));
   }
 
@@ -77,16 +66,11 @@ export class Comparison {
 
   /** Nothing if the check survives; otherwise the least that stands in the way of any copy of it. */
   private obstacle(unit: Unit, check: Check): (Omit<Guard, "id"> & { file: string }) | "lost" | undefined {
-    const stronger =
-      check.strictness === "vague"
-        ? this.bySubject.get(check.subjects[0] ?? 0)?.filter((each) => each.check.affirms)
-        : [];
     const accepted = new Set(check.guards.map(({ id }) => id));
     const effects = new Set(toArray(check.effects).map(({ call }) => call));
     this.budget.spend(effects.size);
     let nearest: ReturnType<Comparison["obstacle"]> = "lost";
-    for (const { check: copy, unit: home } of [...(this.byId.get(check.id) ?? []), ...(stronger ?? [])]) {
-      this.budget.spend();
+    for (const { check: copy, unit: home } of this.candidatesFor(check)) {
       if (copy.id === check.id && this.paired.has(copy)) continue;
       const steps = toArray(copy.effects);
       const kept = new Set(steps.map(({ call }) => call));
@@ -116,6 +100,18 @@ export class Comparison {
       if (nearest === "lost" || home.name === unit.name) nearest = { ...problem, file: home.file };
     }
     return nearest;
+  }
+
+  /** Its copies and, if it is vague, the checks that say more of the same subject. */
+  private *candidatesFor({ id, strictness, subjects }: Check): Generator<Placed> {
+    for (const copy of this.byId.get(id) ?? []) {
+      this.budget.spend();
+      yield copy;
+    }
+    for (const other of (strictness === "vague" ? this.bySubject.get(subjects[0] ?? 0) : undefined) ?? []) {
+      this.budget.spend();
+      if (other.check.affirms) yield other;
+    }
   }
 
   private explain(unit: Unit, lost: Check, whole: boolean): void {

@@ -1,12 +1,10 @@
-import type { Language } from "../paths.js";
 import { descendants, dotted, part, type Term } from "../syntax/term.js";
-import type { Machine } from "./machine.js";
+import type { Machine } from "./machine/machine.js";
+import { rowsOf, type Row } from "./tables.js";
 import type { Guard, Plan } from "./trace.js";
-import { Scope, stringOf, VOID, type Value, type Values } from "./values.js";
+import { Scope, VOID, type Value } from "./values.js";
 
 // Tests that are declared as functions and found by name or by mark: Python's, Go's, Rust's and Java's.
-
-type Row = Map<string, Value>;
 
 interface Context {
   scope: Scope;
@@ -47,8 +45,6 @@ export class Declarations {
 
   constructor(
     private readonly machine: Machine,
-    private readonly values: Values,
-    private readonly language: Language,
     private readonly plans: Plan[],
   ) {}
 
@@ -80,12 +76,13 @@ export class Declarations {
   }
 
   private enter(term: Term, outer: Context): void {
-    const inherited = part(term, 0).parts.flatMap(({ text }) => this.classes.get(text)?.parts ?? []);
+    const bases = part(term, 0).parts.map(({ text }) => this.classes.get(text)?.parts ?? []);
+    for (const members of bases) this.machine.recorder.spend(members.length);
     this.classes.set(term.text, part(term, 1));
-    const body = { ...term, kind: "block" as const, parts: [...inherited, ...part(term, 1).parts] };
+    const body = { ...term, kind: "block" as const, parts: [...bases.flat(), ...part(term, 1).parts] };
     const scope = new Scope(outer.scope);
     this.machine.evaluate(body, scope);
-    if (this.language === "python") {
+    if (this.machine.language === "python") {
       for (const [name, value] of [...scope.names]) {
         if (value.closure) scope.names.delete(name);
         scope.names.set(`self.${name}`, value);
@@ -97,8 +94,8 @@ export class Declarations {
   }
 
   private isCollected(term: Term, scope: Scope): boolean {
-    if (this.language === "java") return scope === this.machine.root || isMarked(term, /^(Nested|static)$/);
-    if (this.language !== "python") return true;
+    if (this.machine.language === "java") return scope === this.machine.root || isMarked(term, /^(Nested|static)$/);
+    if (this.machine.language !== "python") return true;
     const bases = part(term, 0).parts.filter(({ text }) => text !== "object");
     const terms = descendants(term);
     const needsBase = terms.some(({ text }) => text.startsWith("self.assert"));
@@ -108,7 +105,8 @@ export class Declarations {
   }
 
   private plan(term: Term, outer: Context): void {
-    const { machine, language } = this;
+    const { machine } = this;
+    const { language } = machine;
     const { scope, guards, hooks, rows } = this.marked(term, outer);
     const named =
       language === "go"
@@ -120,6 +118,7 @@ export class Declarations {
     const unreachable = language === "java" && isMarked(term, /^(private|static)$/);
     const all = isTest && (replaced || unreachable) ? [...guards, this.hidden(term)] : guards;
     const test = { ...VOID, closure: { term, scope } };
+    machine.recorder.spend(rows.length + all.length);
     for (const row of rows) {
       const run = (): Value => {
         const fixtures = new Map(row);
@@ -136,7 +135,7 @@ export class Declarations {
   private supply(callee: Value, known: Row): Value {
     const { term, scope } = callee.closure ?? {};
     const args = (term ? part(term, 0).parts : []).map(({ text }, index) => {
-      if (this.language === "go") return this.machine.names.global("t");
+      if (this.machine.language === "go") return this.machine.names.global("t");
       const given = known.get(text) ?? known.get(String(index));
       if (given) return given;
       // Set first, so that fixtures that need each other come to an end.
@@ -162,12 +161,14 @@ export class Declarations {
     for (const mark of term.marks ?? []) {
       const name = markName(mark);
       if (name === "parametrize") {
-        const table = this.table(mark, outer.scope);
+        const table = rowsOf(this.machine, name, mark, outer.scope);
         if (rows.length * table.length <= MAX_ROWS) {
+          this.machine.recorder.spend(rows.length * table.length);
           rows = rows.flatMap((row) => table.map((more) => new Map([...row, ...more])));
         } else guards.push(this.guardOf(mark, outer.scope));
-      } else if (TABLE_MARK.test(name)) for (const row of this.table(mark, outer.scope)) cases.push(row);
-      else if (
+      } else if (TABLE_MARK.test(name)) {
+        for (const row of rowsOf(this.machine, name, mark, outer.scope)) cases.push(row);
+      } else if (
         invertsResult(mark) ||
         !(TEST_MARK.test(name) || HARMLESS_MARK.test(name) || isTestOnly(mark) || name === "private")
       ) {
@@ -180,7 +181,7 @@ export class Declarations {
   private guardOf(mark: Term, scope: Scope): Guard {
     const name = dotted(mark);
     const args = mark.kind === "call" ? mark.parts.slice(1).filter((arg) => part(arg, 0).text !== '"reason') : [];
-    const parts = [this.values.of(name), ...args.map((arg) => this.machine.evaluate(arg, scope))];
+    const parts = [this.machine.values.of(name), ...args.map((arg) => this.machine.evaluate(arg, scope))];
     if (/^(cfg|abstract)$/.test(name)) {
       return this.machine.recorder.guard("test_undiscovered", "leaves out of the build", mark, parts);
     }
@@ -197,44 +198,6 @@ export class Declarations {
       mark,
       parts,
     );
-  }
-
-  private table(mark: Term, scope: Scope): Row[] {
-    const name = markName(mark);
-    const args = mark.parts.slice(1).map((arg) => this.machine.evaluate(arg, scope));
-    const [first = VOID, second = VOID] = args.map((arg) => arg.pair?.[1] ?? arg);
-    const cellsOf = (row: Value, keys: string[]): Row =>
-      new Map(
-        keys.map((key, index) => [
-          key,
-          keys.length === 1 && name === "parametrize"
-            ? row
-            : (row.items?.[index] ?? this.values.of(`cell ${String(index)}`, [row])),
-        ]),
-      );
-    if (name === "parametrize") {
-      const keys =
-        first.items?.map((key) => stringOf(key) ?? "") ?? (stringOf(first) ?? "").split(",").map((key) => key.trim());
-      return (second.items ?? [this.values.of("rows", [second])]).map((row) => cellsOf(row, keys.slice(0, 50)));
-    }
-    const positions = Array.from({ length: 12 }, (_, index) => String(index));
-    if (!name.endsWith("Source")) return [cellsOf(this.values.list(args), positions)];
-    const factory = name === "MethodSource" ? scope.get(stringOf(first) ?? "") : undefined;
-    const table = factory?.closure ? this.machine.apply(factory, []) : first;
-    const lines =
-      name === "CsvSource"
-        ? stringOf(table)
-            ?.split("\n")
-            .filter((line) => line.trim() !== "")
-        : undefined;
-    const rows = table.items ?? lines?.map((line) => this.values.literal(`"${line}`)) ?? [table];
-    return rows.map((row) => {
-      const cells = name === "CsvSource" ? stringOf(row)?.split(",") : undefined;
-      return cellsOf(
-        cells ? this.values.list(cells.map((cell) => this.values.literal(asLiteral(cell.trim())))) : row,
-        positions,
-      );
-    });
   }
 
   /** Statements that switch off a whole module or class. */
@@ -255,13 +218,6 @@ export class Declarations {
     return this.machine.recorder.guard("test_undiscovered", "hides from the runner", at);
   }
 }
-
-const asLiteral = (cell: string): string =>
-  /^(true|false)$/.test(cell)
-    ? cell
-    : /^-?\d/.test(cell) && !Number.isNaN(Number(cell))
-      ? String(Number(cell))
-      : `"${cell}`;
 
 function isHook(term: Term): boolean {
   const automatic = term.marks?.some(({ parts }) => parts.some((arg) => part(arg, 0).text === '"autouse'));

@@ -1,6 +1,4 @@
-import type { Files } from "../inspect.js";
-import { MAX_PARSED_CHARACTERS } from "../limits.js";
-import { folderOf, hasTestName, languageOf, nameOf, resolve, stemOf } from "../paths.js";
+import { folderOf, hasTestName, languageOf, nameOf } from "../paths.js";
 import type { Reaches } from "./compare.js";
 import type { Selection } from "./selection.js";
 
@@ -57,35 +55,4 @@ export function discovery(selection: Selection, orphans: Set<string>): Reaches {
     answers.set(`${from}\0${to}`, answer);
     return answer;
   };
-}
-
-/** Cargo compiles a file only if it is a target's root or some `mod` line leads to it. */
-export async function isRustOrphan(files: Files, path: string): Promise<boolean> {
-  if (/(^|\/)(tests\/[^/]+|tests\/[^/]+\/main|src\/(lib|main)|src\/bin\/[^/]+)\.rs$/.test(path)) return false;
-  const module = nameOf(path) === "mod.rs" ? folderOf(path) : path;
-  const folder = folderOf(module);
-  const siblings =
-    nameOf(folder) === "tests" ? (await files.list(folder)).filter((name) => name.endsWith(".rs")).slice(0, 20) : [];
-  for (const parent of [
-    ...["lib.rs", "main.rs", "mod.rs", ...siblings].map((name) => resolve(folder, name)),
-    `${folder}.rs`,
-  ]) {
-    const text = (await files.read(parent, MAX_PARSED_CHARACTERS))?.toString() ?? "";
-    if (rustModules(text).has(stemOf(module))) return false;
-  }
-  return true;
-}
-
-/** The files that `mod` lines bring into a test build, with the line of each. */
-export function rustModules(code: string): Map<string, number> {
-  const modules = new Map<string, number>();
-  let diverted = false;
-  code.split("\n").forEach((line, index) => {
-    const text = line.trim();
-    diverted ||= /^#\[(cfg\((?!test\))|path\b)/.test(text);
-    const name = /^(?:#\[cfg\(test\)\] ?)?(?:pub(?:\(\w+\))? )?mod (\w+);/.exec(text)?.[1];
-    if (name && !diverted) modules.set(name, index + 1);
-    if (text !== "" && !text.endsWith("]")) diverted = false;
-  });
-  return modules;
 }

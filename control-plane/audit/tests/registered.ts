@@ -1,7 +1,7 @@
 import type { Term } from "../syntax/term.js";
-import type { Machine } from "./machine.js";
+import type { Machine } from "./machine/machine.js";
 import type { Guard, Plan } from "./trace.js";
-import { stringOf, truthOf, type Chain, type Value, type Values } from "./values.js";
+import { stringOf, truthOf, type Chain, type Value } from "./values.js";
 
 // JavaScript's tests, which are registered by calls: describe, it, test and their hooks.
 
@@ -19,7 +19,8 @@ const FOCUS = /^(f(it|describe|test)|only)$/;
 const MAX_NESTING = 50;
 
 /** Makes the machine add to `plans` each test that it comes across, and to `focused` each line that focuses one. */
-export function registerTests(machine: Machine, values: Values, plans: Plan[], focused: number[]): void {
+export function registerTests(machine: Machine, plans: Plan[], focused: number[]): void {
+  const { values, recorder } = machine;
   let groups: Group[] = [{ guards: [], before: [], after: [] }];
 
   machine.framework = ({ names, origin, args: tables }: Chain, args: Value[], term: Term): boolean => {
@@ -38,15 +39,16 @@ export function registerTests(machine: Machine, values: Values, plans: Plan[], f
       ...names.map((flag) => [flag, flag.endsWith("If") ? values.list(tables) : values.literal("true")] as const),
       ...options,
     ];
+    recorder.spend(args.reduce((sum, { fields }) => sum + (fields?.size ?? 0), 0));
     if (flags.some(([flag]) => FOCUS.test(flag))) focused.push(term.line);
     const guards = flags
       .filter(([flag]) => SKIP.test(flag))
       .map(([, why]): Guard => ({
-        ...machine.recorder.guard("test_skipped", "skips", term, [why]),
+        ...recorder.guard("test_skipped", "skips", term, [why]),
         unconditional: why.literal !== undefined,
       }));
     if (origin?.startsWith(".")) {
-      guards.push(machine.recorder.guard("test_undiscovered", "hands to another runner", term));
+      guards.push(recorder.guard("test_undiscovered", "hands to another runner", term));
     }
 
     const table = names.includes("each") || names.includes("for") ? tables.at(-1) : undefined;
@@ -54,6 +56,7 @@ export function registerTests(machine: Machine, values: Values, plans: Plan[], f
     const rows = table?.items?.map(spread) ?? [
       table && machine.unknowns(body).map((each) => values.of("row", [table, each])),
     ];
+    recorder.spend(rows.length);
     const outer = groups;
     for (const row of rows) {
       if (GROUP.test(word)) {
@@ -69,7 +72,7 @@ export function registerTests(machine: Machine, values: Values, plans: Plan[], f
         for (const hook of outer.flatMap(({ after }) => after)) machine.apply(hook, [handle], true);
         return result;
       };
-      const all = [...machine.recorder.guards(), ...outer.flatMap((group) => group.guards), ...guards];
+      const all = [...recorder.guards(), ...outer.flatMap((group) => group.guards), ...guards];
       plans.push({ role: "test", name: name ?? "", line: term.line, guards: all, run });
     }
     return true;

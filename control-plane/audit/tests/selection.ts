@@ -1,5 +1,5 @@
-import picomatch from "picomatch";
-import type { Reach } from "../gates/commands.js";
+import { pathMatcher } from "../../../proto/path-matcher.js";
+import type { Reach } from "../gates/reach.js";
 import { MAX_PARSED_CHARACTERS } from "../limits.js";
 import type { Language } from "../paths.js";
 
@@ -8,6 +8,8 @@ import type { Language } from "../paths.js";
 type Matcher = (path: string) => boolean;
 
 const MAX_MATCHERS = 200;
+const MAX_WORD = 200;
+const DOT_NAME = /(^|\/)\./;
 
 /** A file must be one that some argument names, and one that some pattern fits, wherever there are such. */
 export class Selection {
@@ -15,7 +17,7 @@ export class Selection {
   private readonly patterns: Matcher[];
 
   constructor({ selectors, testPatterns }: Reach) {
-    this.named = matchersOf(selectors);
+    this.named = matchersOf([...new Set(selectors)]);
     this.patterns = matchersOf([...new Set(testPatterns)].slice(0, MAX_MATCHERS));
   }
 
@@ -49,10 +51,12 @@ const DECLARES_TEST: Partial<Record<Language, RegExp>> = {
 
 function matchersOf(words: string[]): Matcher[] {
   return words
-    .filter((word) => word !== "" && word.length < 200 && word.split("*").length <= 6)
+    .filter((word) => word !== "" && word.length < MAX_WORD)
     .map((word) => {
-      const folder = word.replace(/\/?\.\.\.$/, "");
-      const matches = word.includes("*") ? picomatch(word, { noextglob: true }) : undefined;
-      return (path) => (matches ? path.length < 200 && matches(path) : `${path}/`.startsWith(`${folder}/`));
+      // Go spells a folder and all below it as `a/...`.
+      const matches = pathMatcher([word.replace(/\/?\.\.\.$/, "")], { broad: false });
+      // A shell's wildcards pass over names that start with a dot.
+      const skipsDotNames = word.includes("*") && !DOT_NAME.test(word);
+      return (path) => matches(path) && !(skipsDotNames && DOT_NAME.test(path));
     });
 }

@@ -2,8 +2,8 @@ import { breathe } from "../limits.js";
 import { hasTestName, stemOf, type Language } from "../paths.js";
 import type { Term } from "../syntax/term.js";
 import { Declarations } from "./declared.js";
-import { Machine } from "./machine.js";
-import type { Side } from "./names.js";
+import { Machine } from "./machine/machine.js";
+import type { Side } from "./machine/names.js";
 import { registerTests } from "./registered.js";
 import type { Guard, Plan, Unit } from "./trace.js";
 import { VOID, type Value } from "./values.js";
@@ -29,17 +29,18 @@ export class Suite {
   ) {
     const { path, language, body } = file;
     const machine = (this.machine = new Machine(side, path, language));
-    if (language === "javascript") registerTests(machine, side.values, this.plans, this.focused);
+    if (language === "javascript") registerTests(machine, this.plans, this.focused);
     machine.evaluate(body, machine.root);
-    const declarations = new Declarations(machine, side.values, language, this.plans);
+    const declarations = new Declarations(machine, this.plans);
     if (language !== "javascript") declarations.collect(body);
     // A plain script's assertions are at its top level.
     this.script = { role: "test", file: path, name: "", line: 1, checks: machine.recorder.checks };
 
+    const shared = this.isShared();
     const members = language === "javascript" ? machine.root.names : declarations.members;
     for (const [name, value] of members) {
       if (value.chain?.global) continue;
-      if (this.isShared()) side.shared.set(name, value).set(`${stemOf(path)}.${name}`, value);
+      if (shared) side.shared.set(name, value).set(`${stemOf(path)}.${name}`, value);
       if (value.closure && language !== "javascript") continue;
       const run = (): Value => (value.closure ? machine.apply(value, machine.unknowns(value)) : value);
       this.plans.push({ role: "helper", name, line: value.closure?.term.line ?? 1, guards: [], run });

@@ -1,5 +1,5 @@
 import type { AuditCheck } from "../../../proto/delta.js";
-import type { Claim } from "./assertions.js";
+import type { Claim } from "./machine/assertions.js";
 import type { Value } from "./values.js";
 
 /** Something that can keep an assertion from failing: a skip, a condition, a catch, a mock. */
@@ -11,6 +11,8 @@ export interface Guard {
   does: string;
   /** A skip that no platform or setting lifts. */
   unconditional?: boolean;
+  /** For a statement that leaves early: return, break or continue. */
+  exit?: string;
 }
 
 /** A list that shares its tail, since every assertion keeps the one that it was reached under. */

@@ -1,4 +1,4 @@
-import type { Term } from "../syntax/term.js";
+import { part, type Term } from "../syntax/term.js";
 
 /** What an expression stands for, without running it. Two values with one id were computed in the same way. */
 export interface Value {
@@ -40,6 +40,12 @@ export class Scope {
 
   get(name: string): Value | undefined {
     return this.holder(name)?.names.get(name);
+  }
+
+  /** The variable that a term such as `a.b[0].c()` starts from. */
+  ownerOf(term: Term): Value | undefined {
+    if (term.kind === "name") return this.get(term.text) ?? this.get(term.text.replace("self.", ""));
+    return term.parts.length > 0 ? this.ownerOf(part(term, 0)) : undefined;
   }
 }
 

@@ -1,8 +1,8 @@
-import { Budget } from "../limits.js";
+import { Budget } from "../../limits.js";
 import type { Claim } from "./assertions.js";
 import type { Side } from "./names.js";
-import { toArray, type Check, type Effect, type Guard, type Trail } from "./trace.js";
-import type { Value } from "./values.js";
+import { toArray, type Check, type Effect, type Guard, type Trail } from "../trace.js";
+import type { Value } from "../values.js";
 
 const MAX_STEPS = 300_000;
 export const TOO_COMPLEX = "has tests that are too complex to compare";
@@ -61,8 +61,11 @@ export class Recorder {
     return guards;
   }
 
-  enclose(guard: Guard): void {
+  /** The guard holds until the caller puts `conditions` back. */
+  enclose(does: string, at: { line: number }, parts: Value[]): Guard {
+    const guard = this.guard("test_weakened", does, at, parts);
     this.conditions = { head: guard, tail: this.conditions };
+    return guard;
   }
 
   spend(amount: number): void {

@@ -1,6 +1,6 @@
-import type { Budget } from "../limits.js";
-import { folderOf, resolve, type Language } from "../paths.js";
-import { VOID, type Scope, type Value, type Values } from "./values.js";
+import type { Budget } from "../../limits.js";
+import { folderOf, resolve, type Language } from "../../paths.js";
+import { VOID, type Scope, type Value, type Values } from "../values.js";
 
 /** What the files on one side of a patch share. */
 export interface Side {

@@ -1,4 +1,4 @@
-import type { Chain } from "./values.js";
+import type { Chain } from "../values.js";
 
 // `assertThat(a).startsWith(b).hasSize(c)` makes two claims, so a link may be added and none may be lost.
 

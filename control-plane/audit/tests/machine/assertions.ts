@@ -1,5 +1,5 @@
-import type { Language } from "../paths.js";
-import { stringOf, truthOf, VOID, type Chain, type Value, type Values } from "./values.js";
+import type { Language } from "../../paths.js";
+import { stringOf, truthOf, VOID, type Chain, type Value, type Values } from "../values.js";
 
 /** What an assertion claims, whichever library spells it. */
 export interface Claim {
