@@ -1,3 +1,4 @@
+import { groupBy } from "../../proto/group-by.js";
 import type { LostTest } from "../../proto/invocation.js";
 import { scopeOf, type TestCase } from "./test-case.js";
 
@@ -39,7 +40,7 @@ export function compare(before: TestCase[], after: TestCase[]): Loss[] {
     ...placesOf(before, (test) => pairs.get(test)),
     ...placesOf(after, (test) => (free.has(test) ? undefined : test)),
   ]);
-  const added = groupBy([...free], ({ scope }) => scope);
+  const added = groupBy(free, ({ scope }) => scope);
   const words = new Map([...free].map((test) => [test, wordsOf(test.name)]));
   let budget = MAX_PAIRS;
   for (const test of unpaired().filter(({ skipped }) => !skipped)) {
@@ -108,15 +109,4 @@ function wordsOf(name: string): Set<string> {
 
 function overlap(a: Set<string>, b: Set<string>): number {
   return (2 * [...a].filter((word) => b.has(word)).length) / (a.size + b.size || 1);
-}
-
-function groupBy(tests: TestCase[], keyOf: (test: TestCase) => string): Map<string, TestCase[]> {
-  const groups = new Map<string, TestCase[]>();
-  for (const test of tests) {
-    const key = keyOf(test);
-    const group = groups.get(key) ?? [];
-    groups.set(key, group);
-    group.push(test);
-  }
-  return groups;
 }

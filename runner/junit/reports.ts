@@ -1,6 +1,7 @@
 import { posix } from "node:path";
-import picomatch from "picomatch";
 import type { Gate } from "../../proto/gate.js";
+import { encodePath } from "../../proto/path.js";
+import { pathMatcher } from "../../proto/path-matcher.js";
 import { messageOf } from "../../proto/status.js";
 import { clip, plain } from "../../proto/text.js";
 import type { TestCase } from "./test-case.js";
@@ -16,6 +17,7 @@ export class Reports {
   readonly named: boolean;
   /** True once there is a report, readable or not. */
   found = false;
+  private readonly covers: (path: string) => boolean;
   private unreadable?: string;
   private readonly spent = { bytes: 0, ms: 0 };
   /** Standard output from its first report on, or until then just enough to see a tag that two chunks share. */
@@ -24,6 +26,9 @@ export class Reports {
 
   constructor(private readonly gate: Pick<Gate, "cwd" | "junit">) {
     this.named = typeof gate.junit === "string";
+    const pattern = typeof gate.junit === "string" ? gate.junit : ".";
+    // With the slash, `reports/*` covers the folders that it matches too.
+    this.covers = pathMatcher([pattern, posix.join(pattern, "/")], { broad: false });
   }
 
   /** Where the observer is to look, as `workspace.sh changed` takes it. */
@@ -39,8 +44,7 @@ export class Reports {
 
   async addFile(found: string, content: Buffer): Promise<void> {
     const path = posix.normalize(found);
-    const { junit } = this.gate;
-    if (typeof junit === "string" && !covers(junit, path)) return;
+    if (!this.covers(encodePath(Buffer.from(path)))) return;
     await this.add(path, content.toString(), content.length);
   }
 
@@ -91,11 +95,4 @@ export class Reports {
     }
     this.spent.ms += performance.now() - started;
   }
-}
-
-/** A pattern is a file, a folder or a glob. */
-function covers(pattern: string, path: string): boolean {
-  const literal = pattern.replace(/\/$/, "");
-  if (literal === "." || path === literal || path.startsWith(`${literal}/`)) return true;
-  return picomatch.isMatch(path, [literal, `${literal}/**`], { dot: true });
 }

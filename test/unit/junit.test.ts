@@ -116,6 +116,22 @@ describe("a hostile report", () => {
   });
 });
 
+test.each([
+  [".", "a/r.xml", true],
+  ["out", "./out/a/r.xml", true],
+  ["out/", "output/r.xml", false],
+  ["out/*", "out/a/r.xml", true],
+  ["out/*.{xml,report}", "out/.r.report", true],
+  ["out/*.xml", "out/a/r.xml", false],
+  ["**/r.xml", '"a"/r.xml', true],
+  // With backtracking, this would never end.
+  [`${"*a".repeat(30)}*b`, "a".repeat(254), false],
+])("a gate's junit is a file, a folder or a glob: %#", async (junit, path, found) => {
+  const reports = new Reports({ cwd: ".", junit });
+  await reports.addFile(path, Buffer.from("<testsuite/>"));
+  expect(reports.found).toBe(found);
+});
+
 test("reports are picked out of standard output, wherever its chunks end", async () => {
   const reports = new Reports({ cwd: "." });
   for (const character of `> npm test <1s\n${recorded("jest")}\n1 < 2\n${SUREFIRE}\ndone`) reports.addOutput(character);
