@@ -133,12 +133,12 @@ export class ImageCache {
       .sort((a, b) => a.used - b.used);
     const stuck = new Set<string>();
     while (entries.reduce((sum, { bytes }) => sum + bytes, 0) > budgetBytes) {
-      const needed = [
+      const needed = new Set([
         ...stuck,
         ...entries.map(({ parent }) => parent),
         ...[...this.users.values()].flatMap((keys) => [...keys]),
-      ];
-      const oldest = entries.find(({ key }) => !needed.includes(key));
+      ]);
+      const oldest = entries.find(({ key }) => !needed.has(key));
       if (!oldest) return;
       if (await this.remove(oldest.key)) entries = entries.filter((entry) => entry !== oldest);
       else stuck.add(oldest.key);

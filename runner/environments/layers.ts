@@ -3,6 +3,7 @@ import { packedObjects } from "../../git/objects.js";
 import { sha256 } from "../../proto/hash.js";
 import { viewsOf, type Manifest } from "../../proto/invocation.js";
 import { readAtMost } from "../../proto/streams.js";
+import { Turns } from "../../proto/turns.js";
 import type { Opened } from "../backend.js";
 import type { Lease } from "../lease.js";
 import type { DockerSandbox } from "../sandbox/docker-sandbox.js";
@@ -29,7 +30,7 @@ interface Layer {
 
 /** Keeps a recent commit of each repository as an image layer, so that a sandbox unpacks only what differs from it. */
 export class Layers {
-  private readonly building = new Map<string, Promise<unknown>>();
+  private readonly building = new Map<string, Turns>();
   private listed?: Promise<ImageInfo[]>;
 
   constructor(private readonly engine: Engine) {}
@@ -149,8 +150,8 @@ export class Layers {
 
   /** Ten tasks that want the same layer build it once. */
   private inTurn<T>(family: string, work: () => Promise<T>): Promise<T> {
-    const turn = (this.building.get(family) ?? Promise.resolve()).then(work, work);
-    this.building.set(family, turn);
-    return turn;
+    const turns = this.building.get(family) ?? new Turns();
+    this.building.set(family, turns);
+    return turns.take(work);
   }
 }

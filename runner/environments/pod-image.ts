@@ -1,7 +1,6 @@
 import { createReadStream, mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import tar from "tar-stream";
@@ -11,7 +10,7 @@ import { Failure, messageOf } from "../../proto/status.js";
 import { folderOf } from "../agents/agent.js";
 import { pinName, readPins } from "./agent-pins.js";
 import { AgentVolumes } from "./agent-volumes.js";
-import { findImage, follow } from "./engine-images.js";
+import { buildImage, findImage, labelOf } from "./engine-images.js";
 import type { Progress } from "./worker-image.js";
 
 /** A hash of what went into the image. */
@@ -57,10 +56,10 @@ export async function ensurePodImage(
   };
   try {
     const found = await findImage(docker, tag);
-    if (found && (found.Config.Labels as Record<string, string> | null)?.[CONTENTS_LABEL] === contents) return found.Id;
+    if (found && labelOf(found, CONTENTS_LABEL) === contents) return found.Id;
     progress(`Building ${tag}.`);
-    const options = { t: tag, labels: { [CONTENTS_LABEL]: contents }, networkmode: "none", forcerm: true };
-    await Promise.all([fill(), follow(docker, docker.buildImage(Readable.from(context), options))]);
+    const options = { t: tag, labels: { [CONTENTS_LABEL]: contents } };
+    await Promise.all([fill(), buildImage(docker, context, options)]);
     return (await docker.getImage(tag).inspect()).Id;
   } catch (error) {
     throw new Failure("sandbox_unavailable", `The image ${tag} could not be built: ${messageOf(error)}`);

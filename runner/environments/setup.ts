@@ -4,6 +4,7 @@ import type { Manifest, Outcome } from "../../proto/invocation.js";
 import { POLICY_FILE } from "../../proto/policy.js";
 import { lastLines } from "../../proto/text.js";
 import type { Backend } from "../backend.js";
+import type { Use } from "../host.js";
 import type { Lease } from "../lease.js";
 import { Excerpt } from "../output.js";
 import { runCommand } from "../run-command.js";
@@ -35,11 +36,7 @@ export class Setup implements AsyncDisposable {
     private readonly lease: Lease,
   ) {}
 
-  static async start(
-    backend: Backend,
-    image: string,
-    { manifest, lease }: { manifest: Manifest; lease: Lease },
-  ): Promise<Setup> {
+  static async start(backend: Backend, image: string, { manifest, lease }: Use): Promise<Setup> {
     const { Authority } = await import("./authority.js");
     const proxy = new RegistryProxy(lease, await Authority.shared());
     const sandbox = await backend.start({ image, limits: manifest.limits, role: "setup" });

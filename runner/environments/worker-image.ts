@@ -1,11 +1,10 @@
 import { readFileSync } from "node:fs";
-import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import tar from "tar-stream";
 import { canonicalJson, sha256 } from "../../proto/hash.js";
 import { packagePath } from "../../proto/package.js";
 import { Failure, messageOf } from "../../proto/status.js";
-import { findImage, follow, pullImage } from "./engine-images.js";
+import { buildImage, findImage, pullImage } from "./engine-images.js";
 
 const DEFAULT_BASE = "node:22-bookworm";
 /** Takes the default's place when it exists. scripts/setup makes it where nothing can be pulled. */
@@ -53,8 +52,8 @@ export class WorkerImage {
     const context = tar.pack();
     for (const { name, text } of this.files) context.entry({ name }, text);
     context.finalize();
-    const options = { t: this.tag, buildargs: { BASE: base }, networkmode: "none", forcerm: true };
-    await follow(this.docker, this.docker.buildImage(Readable.from(context), options)).catch((error: unknown) => {
+    const options = { t: this.tag, buildargs: { BASE: base } };
+    await buildImage(this.docker, context, options).catch((error: unknown) => {
       throw new Failure("sandbox_unavailable", `The worker image could not be built on ${base}: ${messageOf(error)}`);
     });
   }

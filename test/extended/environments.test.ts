@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { commitAll, writeFiles } from "../../scripts/lib/installation.mjs";
 import { importBareImage } from "../support/bare-image.js";
 import { Embedded, script, Team } from "../support/deployments.js";
+import { dockerfileWith } from "../support/distribution.js";
 import { read, scratchFolder } from "../support/files.js";
 import { privateCa, startProxy, startRegistry } from "../support/registry.js";
 
@@ -151,4 +152,12 @@ test("an image with glibc and nothing else, not even a shell, runs a worker and 
     cs.repository({ ".countersign.yaml": `image: ${RepoTags[0]}` }),
   );
   expect(borrowed.message).toContain("is one of Countersign's caches");
+});
+
+test("a Dockerfile that fails is quoted, with each step and its output on a line of its own @slow", async () => {
+  const cs = await start(Embedded, {});
+  const [from] = dockerfileWith().split("\n");
+  const files = { Dockerfile: `${from}\nRUN echo broken; exit 3\n`, ".countersign.yaml": "image: ./Dockerfile" };
+  const { message } = await cs.run(cs.repository(files), "touch a", "--gate", "true");
+  expect(message).toMatch(/could not be built[^]*\n {2}Step \S+ : RUN echo broken; exit 3\n {2}broken\n/);
 });
