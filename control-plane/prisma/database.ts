@@ -37,8 +37,6 @@ export async function connectDatabase(
   const settings = [
     "SET jit = off",
     ...(replica ? [`SET idle_in_transaction_session_timeout = ${String(TRANSACTION_MS)}`] : []),
-    // PGlite's one session outlives a connection, and a plan that was made for a small table would outlive that table.
-    ...(prepare ? ["DEALLOCATE ALL", "SET plan_cache_mode = force_custom_plan"] : []),
   ];
   // The adapter shifts timestamps unless the session is in UTC.
   const pool = new pg.Pool({
