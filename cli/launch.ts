@@ -54,8 +54,19 @@ function save(file: string): void {
   }
 }
 
-// zod would compile a parser for each schema, which a short command uses too few times to pay for.
-if (isEveryday) Object.assign(globalThis, { __zod_globalConfig: { jitless: true } });
+if (isEveryday) {
+  // zod would compile a parser for each schema, which a short command uses too few times to pay for. It would also walk
+  // each in search of a cycle, which none of ours has, and so build the parts that a reply leaves empty.
+  const ignore = (): void => undefined;
+  const memoizer = {
+    attach: ignore,
+    guard: ignore,
+    alloc: (_schema: unknown, _payload: unknown, empty: unknown) => empty,
+  };
+  Object.assign(globalThis, { __zod_globalConfig: { jitless: true, memoizer } });
+  // With nothing left to do or to write, taking the heap apart only keeps the caller waiting.
+  process.once("beforeExit", () => process.exit());
+}
 
 const cachedData = withFirst(read);
 const script = new Script(readFileSync(bundle, "utf8"), { filename: bundle, cachedData });

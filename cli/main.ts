@@ -2,7 +2,7 @@ import { CommanderError } from "commander";
 import { codeOf, Failure, messageOf } from "../proto/status.js";
 import { visible } from "../proto/text.js";
 import { readSecretFiles } from "./config/secret-files.js";
-import { paint, print } from "./output.js";
+import { paint, print, type Report } from "./output.js";
 import { createProgram } from "./program.js";
 import { rollBackInterruptedApplies } from "./recover.js";
 
@@ -13,12 +13,14 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-const program = createProgram(async (handler) => {
+async function perform(handler: () => Promise<Report | undefined>): Promise<void> {
   readSecretFiles();
   await rollBackInterruptedApplies();
   const report = await handler();
   if (report) print(report, program.opts());
-});
+}
+
+const program = createProgram(perform, process.argv[2]);
 
 program.parseAsync().catch((error: unknown) => {
   const failure = asFailure(error);

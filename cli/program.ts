@@ -23,7 +23,10 @@ type Handler = (...args: never[]) => Promise<Report | undefined>;
 /** Adds a command, by default at the top. */
 export type Add = (usage: string, description: string, load: () => Promise<Handler>, parent?: Command) => Command;
 
-export function createProgram(perform: (handler: () => Promise<Report | undefined>) => Promise<void>): Command {
+type Perform = (handler: () => Promise<Report | undefined>) => Promise<void>;
+
+/** It may leave out commands other than the one that is `wanted`. */
+export function createProgram(perform: Perform, wanted?: string): Command {
   const program = new Command("countersign")
     .description(
       "Sends a task to a coding agent in a sandbox, checks what comes back, and lands only what is approved.",
@@ -124,6 +127,9 @@ export function createProgram(perform: (handler: () => Promise<Report | undefine
     )
     .addOption(new Option("--mode <mode>", "accept only tasks that were approved in Max").choices(["max"]));
   add("cancel <id>", "stop a task for good; its sealed work is kept", async () => (await decide()).cancel);
+  // Describing the rest takes longer than some of those take to run.
+  if (program.commands.some((command) => command.name() === wanted)) return program;
+
   add(
     "budget [id] [usd]",
     "show what each budget has left, or change a task's own",

@@ -1,11 +1,10 @@
 import type { Agent, IncomingMessage, OutgoingHttpHeaders } from "node:http";
-import { text } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
 import type * as z from "zod";
 import { Done, LiveEvent, OUTAGE_HEADER, Problem } from "./api.js";
 import { handshakeRemedy, privateAuthority, usualAuthorities } from "./authorities.js";
 import { checkCleartext } from "./cleartext.js";
-import { send, type HttpRequest } from "./http.js";
+import { send, textOf, type HttpRequest } from "./http.js";
 import { parseJson } from "./json.js";
 import { causeOf, Failure, messageOf } from "./status.js";
 import { clip } from "./text.js";
@@ -99,7 +98,7 @@ export class Client {
     const reply = await this.raw(path, request);
     const code = reply.statusCode ?? 0;
     if (code >= 200 && code < 300) return reply;
-    const body = await text(reply).catch(() => "");
+    const body = await textOf(reply).catch(() => "");
     const problem = Problem.safeParse(parseJson(body));
     if (!problem.success || problem.data.status === "ok") {
       throw new Unreachable(this.endpoint.url, `HTTP ${String(code)} ${gistOf(reply, body)}`);
@@ -159,7 +158,7 @@ export class Client {
     request: Partial<HttpRequest>,
   ): Promise<z.output<T>> {
     const reply = await this.stream(path, request);
-    const body = await text(reply).catch((error: unknown) => {
+    const body = await textOf(reply).catch((error: unknown) => {
       throw new Unreachable(this.endpoint.url, error);
     });
     const parsed = schema.safeParse(parseJson(body));

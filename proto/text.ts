@@ -38,7 +38,8 @@ export function lastLines(output: string, most = 15): string {
 }
 
 export function count(n: number, noun: string): string {
-  return `${n.toLocaleString("en-US")} ${noun}${n === 1 ? "" : "s"}`;
+  // `toLocaleString` would load the locales' data, which takes a tenth of a short command's time.
+  return `${String(n).replace(/(?<!\.\d*)\B(?=(\d{3})+\b)/g, ",")} ${noun}${n === 1 ? "" : "s"}`;
 }
 
 export function listSome(items: readonly string[], most = 20): string {

@@ -4,15 +4,11 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { build } from "esbuild";
 import { buildLibraries, useLibraries } from "./build-libraries.mjs";
+import { load } from "./load.mjs";
 
 /** Every command loads these, and as hundreds of files they would double its start-up time. The last must share our zod. */
-const BUNDLED = ["zod", "commander", "shlex", "eventsource-parser", "fastify-type-provider-zod"];
+const BUNDLED = ["zod", "commander", "shlex", "eventsource-parser", "fastest-levenshtein", "fastify-type-provider-zod"];
 const COMMON = { platform: "node", target: "node20.19", bundle: true, logLevel: "warning" };
-
-async function everydayModules() {
-  const { outputFiles } = await build({ ...COMMON, format: "esm", entryPoints: ["cli/everyday.ts"], write: false });
-  return Object.keys((await import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`)).EVERYDAY);
-}
 
 /** Leaves out every other module that the table of commands would load. */
 function only(modules) {
@@ -25,17 +21,42 @@ function only(modules) {
   return { name: "only", setup };
 }
 
-/** A schema is built when its module loads, whether or not it is used. This lets esbuild drop those that are not. */
-const dropUnusedSchemas = {
-  name: "drop-unused-schemas",
+/** A stand-in for what `make` returns, which calls it when first touched. Its source goes into the bundle. */
+function lazily(make) {
+  let made;
+  const real = () => (made ??= make());
+  return new Proxy(
+    {},
+    {
+      get: (_, key) => real()[key],
+      has: (_, key) => key in real(),
+      ownKeys: () => Object.keys(real()),
+      getOwnPropertyDescriptor: (_, key) => Object.getOwnPropertyDescriptor(real(), key),
+      getPrototypeOf: () => Object.getPrototypeOf(real()),
+    },
+  );
+}
+
+/** A schema is built when its module loads. A command uses a quarter of those, so the rest wait or are dropped. */
+const lazySchemas = {
+  name: "lazy-schemas",
   setup(plugin) {
-    const SCHEMA = /^((?:export )?const [A-Z][a-z]\w*(?:: [^=\n]+)? =)\s([^]*?);\n(?=\n*(?:[^\s})\]]|(?![^])))/gm;
-    plugin.onLoad({ filter: /[/\\]proto[/\\].*\.ts$/ }, ({ path }) => ({
-      contents: readFileSync(path, "utf8").replace(SCHEMA, "$1 /* @__PURE__ */ (() => ($2))();\n"),
-      loader: "ts",
-    }));
+    const SCHEMA = /^((?:export )?const [A-Z][a-z]\w*(?:: [^=\n]+)? =)\s+([^]*?);\n(?=\n*(?:[^\s})\]]|(?![^])))/gm;
+    plugin.onLoad({ filter: /\.ts$/ }, ({ path }) => {
+      const source = readFileSync(path, "utf8");
+      if (!source.includes('import * as z from "zod"')) return null;
+      return { contents: source.replace(SCHEMA, "$1 /* @__PURE__ */ lazily(() => ($2));\n"), loader: "ts" };
+    });
   },
 };
+
+/** Node takes milliseconds to load each, and most commands use none. */
+const LAZY_MODULES = ["node:child_process", "node:crypto", "node:zlib"];
+
+const OPENING = `(function (require, bundle) { "use strict";
+${lazily.toString()}
+require = ((load) => (name) => ${JSON.stringify(LAZY_MODULES)}.includes(name) ? lazily(() => load(name)) : load(name))(require);
+const bundleUrl = require("node:url").pathToFileURL(bundle).href;`;
 
 /** A script, since on Node 20 V8 can cache no module's code. */
 async function bundleMain(name, plugins = []) {
@@ -61,18 +82,17 @@ async function bundleMain(name, plugins = []) {
     /[\u0080-\uffff]/g,
     (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
-  const opening =
-    '(function (require, bundle) { "use strict"; const bundleUrl = require("node:url").pathToFileURL(bundle).href;';
-  writeFileSync(`dist/cli/${name}.js`, `${opening}\n${code}})`);
+  writeFileSync(`dist/cli/${name}.js`, `${OPENING}\n${code}})`);
   return { code, libraries, inputs: Object.keys(metafile.inputs) };
 }
 
 /** Returns the files that went into it. */
 export async function buildProgram() {
   mkdirSync("dist/cli", { recursive: true });
+  const { EVERYDAY } = await load("cli/everyday.ts");
   const [whole, everyday] = await Promise.all([
     bundleMain("whole"),
-    bundleMain("everyday", [only(await everydayModules()), dropUnusedSchemas]),
+    bundleMain("everyday", [only(Object.keys(EVERYDAY)), lazySchemas]),
   ]);
   const digest = createHash("sha256").update(whole.code).update(everyday.code).digest("hex").slice(0, 16);
   const launcher = { entryPoints: ["cli/launch.ts"], outfile: "dist/cli/main.js", define: { BUILD: `"${digest}"` } };
