@@ -1,5 +1,4 @@
 import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
-import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { codeOf, Failure } from "../proto/status.js";
 import type { Bytes } from "../proto/streams.js";
@@ -74,28 +73,22 @@ export class Git {
   }
 
   /** Throws after the last chunk if git failed. */
-  async *stream(args: string[], input: Input = ""): AsyncGenerator<Buffer> {
-    const child = this.spawn(args);
-    let stderr = "";
-    child.stderr.on("data", (chunk: Buffer) => (stderr = (stderr + chunk.toString()).slice(-2000)));
-    const ended = new Promise<Error | number | null>((resolve) => child.on("error", resolve).on("close", resolve));
-    // If the input breaks off, git sees that and fails.
-    pipeline(typeof input === "string" || Buffer.isBuffer(input) ? [input] : input, child.stdin).catch(() => undefined);
+  async *stream(args: string[], input?: Input): AsyncGenerator<Buffer> {
+    const { child, succeeded } = this.start(args, input);
     try {
       yield* child.stdout as AsyncIterable<Buffer>;
-      const end = await ended;
-      if (codeOf(end) === "ENOENT") {
-        throw new Failure("needs_context", "git is not on PATH. Install git 2.32 or later.");
-      }
-      if (child.killed) throw new GitError(String(args[0]), "it timed out");
-      if (end !== 0) throw end instanceof Error ? end : new GitError(String(args[0]), stderr.trim());
+      await succeeded();
     } finally {
       child.kill();
     }
   }
 
-  bytes(args: string[], input?: Input): Promise<Buffer> {
-    return buffer(this.stream(args, input));
+  async bytes(args: string[], input?: Input): Promise<Buffer> {
+    const { child, succeeded } = this.start(args, input);
+    const chunks: Buffer[] = [];
+    child.stdout.on("data", (chunk: Buffer) => chunks.push(chunk));
+    await succeeded();
+    return Buffer.concat(chunks);
   }
 
   async text(args: string[], input?: Input): Promise<string> {
@@ -112,5 +105,28 @@ export class Git {
     const revisions = [...wanted, ...held.map((tree) => `^${tree}`)];
     const args = ["pack-objects", "--revs", "--stdout", "--quiet", "--window=0", "--no-sparse", "--compression=1"];
     return this.with({}, { "pack.useBitmaps": "false" }).stream(args, `${revisions.join("\n")}\n`);
+  }
+
+  private start(
+    args: string[],
+    input: Input = "",
+  ): { child: ChildProcessWithoutNullStreams; succeeded: () => Promise<void> } {
+    const child = this.spawn(args);
+    let stderr = "";
+    child.stderr.on("data", (chunk: Buffer) => (stderr = (stderr + chunk.toString()).slice(-2000)));
+    const ended = new Promise<Error | number | null>((resolve) => child.on("error", resolve).on("close", resolve));
+    // If the input breaks off, git sees that and fails.
+    child.stdin.on("error", () => undefined);
+    if (typeof input === "string" || Buffer.isBuffer(input)) child.stdin.end(input);
+    else pipeline(input, child.stdin).catch(() => undefined);
+    const succeeded = async (): Promise<void> => {
+      const end = await ended;
+      if (codeOf(end) === "ENOENT") {
+        throw new Failure("needs_context", "git is not on PATH. Install git 2.32 or later.");
+      }
+      if (child.killed) throw new GitError(String(args[0]), "it timed out");
+      if (end !== 0) throw end instanceof Error ? end : new GitError(String(args[0]), stderr.trim());
+    };
+    return { child, succeeded };
   }
 }

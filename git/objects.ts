@@ -26,9 +26,11 @@ export function objectId({ type, content }: GitObject): string {
     .digest("hex");
 }
 
-/** Handing a small buffer to another thread takes longer than compressing it. */
-async function compress(content: Buffer): Promise<Buffer> {
-  return content.length < 16 * 1024 ? deflateSync(content, { level: 1 }) : promisify(deflate)(content, { level: 1 });
+/** Handing a small buffer to another thread takes longer than compressing it, and so does clearing zlib's full tables. */
+async function compress(content: Buffer, level: number): Promise<Buffer> {
+  return content.length < 16 * 1024
+    ? deflateSync(content, { level, windowBits: 12, memLevel: 4 })
+    : promisify(deflate)(content, { level });
 }
 
 export function parseTree(content: Buffer): Map<RawPath, TreeEntry> {
@@ -65,7 +67,7 @@ export function formatTree(entries: Map<RawPath, TreeEntry>): GitObject {
 }
 
 /** A version 2 pack with no deltas, which therefore needs no other object to be read. */
-export async function formatPack(objects: GitObject[]): Promise<Buffer> {
+export async function formatPack(objects: GitObject[], { level = 1 } = {}): Promise<Buffer> {
   const header = Buffer.from("PACK\0\0\0\x02\0\0\0\0", "latin1");
   header.writeUInt32BE(objects.length, 8);
   const parts: Buffer[] = [header];
@@ -73,7 +75,7 @@ export async function formatPack(objects: GitObject[]): Promise<Buffer> {
     const prefix = [(type === "tree" ? 0x20 : 0x30) | (content.length & 0x0f)];
     for (let size = content.length >>> 4; size > 0; size >>>= 7) prefix.push(size & 0x7f);
     parts.push(Buffer.from(prefix.map((byte, index) => (index < prefix.length - 1 ? byte | 0x80 : byte))));
-    parts.push(await compress(content));
+    parts.push(await compress(content, level));
   }
   const checksum = parts.reduce((hash, part) => hash.update(part), createHash("sha1"));
   return Buffer.concat([...parts, checksum.digest()]);

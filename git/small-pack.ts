@@ -48,5 +48,6 @@ export async function smallPack(reader: ObjectReader, wanted: string[], held: st
     if (error instanceof TooLarge) return undefined;
     throw error;
   }
-  return formatPack(objects);
+  // It is sent once and not kept, and so small that sending takes less time than compressing would.
+  return formatPack(objects, { level: 0 });
 }

@@ -58,17 +58,16 @@ export async function committedSince({ git }: Checkout, commit: string): Promise
 }
 
 async function ancestry({ git }: Checkout, ref: string): Promise<Pick<Snapshot, "base_commit" | "lineage">> {
-  const commit = await git.text(["cat-file", "--batch-check=%(objectname)"], `${ref}^{commit}\n`).catch(() => "");
-  if (!/^[0-9a-f]{40}$/.test(commit)) return { base_commit: null, lineage: [] };
-  const log = await git.text([
-    "rev-list",
-    "--first-parent",
-    `--max-count=${String(MAX_LINEAGE)}`,
-    "--format=%T",
-    commit,
-    "--",
-  ]);
-  return { base_commit: commit, lineage: [...new Set(log.split("\n").filter((line) => !line.startsWith("commit ")))] };
+  const walk = (commit: string): Promise<string> =>
+    git.text(["rev-list", "--first-parent", `--max-count=${String(MAX_LINEAGE)}`, "--format=%T", commit, "--"]);
+  // Unlike `rev-list`, this takes no range or flag for a commit, and tells one that is absent from one that is damaged.
+  const resolveAndWalk = async (): Promise<string> => {
+    const commit = await git.text(["cat-file", "--batch-check=%(objectname)"], `${ref}^{commit}\n`).catch(() => "");
+    return /^[0-9a-f]{40}$/.test(commit) ? walk(commit) : "";
+  };
+  const log = await (ref === "HEAD" ? walk("HEAD^{commit}").catch(resolveAndWalk) : resolveAndWalk());
+  const entries = [...log.matchAll(/^commit (\w+)\n(\w+)$/gm)];
+  return { base_commit: entries[0]?.[1] ?? null, lineage: [...new Set(entries.map(([, , tree = ""]) => tree))] };
 }
 
 /** Tracked files as they are now, and untracked ones that are neither ignored nor held back. */

@@ -1,4 +1,6 @@
-import { createReadStream, lstatSync, readFileSync } from "node:fs";
+import { createReadStream, existsSync, lstatSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { fromRaw, type RawPath } from "../proto/path.js";
 import { Failure } from "../proto/status.js";
 import { isEnabled, type Checkout } from "./checkout.js";
@@ -44,14 +46,20 @@ export async function stageCheckout(scratch: Scratch, memo: Memo, { trackedOnly 
   const { git, checkout } = scratch;
   const { root } = checkout;
   // Not `git add`, which looks inside submodules and runs their filters.
+  const listed = git
+    .bytes(["ls-files", "-z", "-v", "--stage", "--cached", "--others", "--exclude-standard"])
+    .then((bytes) => `\0${bytes.toString("latin1")}`);
   const [listing, differences, lfsFiles] = await Promise.all([
-    git.records(["ls-files", "-z", "-v", "--stage", "--cached", "--others", "--exclude-standard"]),
+    listed,
     git.records(["diff-files", "-z", "--name-status", "--ignore-submodules=dirty"]),
-    git.records(["ls-files", "-z", LFS_FILES]),
+    lfsFilesOf(scratch, listed),
   ]);
-  // `?` is untracked, `M` unmerged, `S` skip-worktree, and lower case assume-unchanged.
-  const tagged = (tags: RegExp): string[] => listing.filter((line) => tags.test(line)).map((line) => line.slice(2));
-  const indexed = (tags: RegExp): Map<RawPath, TreeEntry> => parseListing(tagged(tags));
+  // `?` is untracked, `M` unmerged, `S` skip-worktree, and lower case assume-unchanged. Nearly all are plain `H` files,
+  // and splitting those out would take longer than git did to list them.
+  const unusual = listing.match(/(?<=\0)(?!H 1[02]0)[^\0]+/g) ?? [];
+  const tagged = (tags: RegExp, lines: string[] = unusual): string[] =>
+    lines.filter((line) => tags.test(line)).map((line) => line.slice(2));
+  const indexed = (tags: RegExp, lines?: string[]): Map<RawPath, TreeEntry> => parseListing(tagged(tags, lines));
   const [untracked, unmerged, submodules] = [tagged(/^\?/), indexed(/^M/), indexed(/^[^?] 160000/)];
   const edited = new Set<RawPath>();
   const deleted = new Set<RawPath>();
@@ -73,7 +81,7 @@ export async function stageCheckout(scratch: Scratch, memo: Memo, { trackedOnly 
 
   const attributes = await readAttributes(git, checkout.filters.size + lfsFiles.length > 0 ? changed : []);
   const unfiltered = await lostTheirFilter(scratch, changed, deleted, attributes);
-  const index = attributes.size > 0 ? indexed(/^[^?]/) : new Map<RawPath, TreeEntry>();
+  const index = attributes.size > 0 ? indexed(/^[^?]/, listing.split("\0")) : new Map<RawPath, TreeEntry>();
   const plain: RawPath[] = [];
   const converted: string[] = [];
   for (const path of changed) {
@@ -104,6 +112,20 @@ export async function stageCheckout(scratch: Scratch, memo: Memo, { trackedOnly 
       skipped.some(isAttributesFile) ||
       [...attributes.values()].some(({ filter }) => filter === "lfs"),
   };
+}
+
+/** To find them git looks up every path's attributes, so it is not asked where nothing could give one. */
+async function lfsFilesOf({ git, checkout }: Scratch, listing: Promise<string>): Promise<RawPath[]> {
+  const { root, commonDirectory, config } = checkout;
+  const settings = process.env.XDG_CONFIG_HOME || join(homedir(), ".config");
+  const usual = [
+    join(root, ".gitattributes"),
+    join(commonDirectory, "info/attributes"),
+    join(settings, "git/attributes"),
+  ];
+  const possible =
+    config.has("core.attributesfile") || usual.some(existsSync) || (await listing).includes(".gitattributes\0");
+  return possible ? git.records(["ls-files", "-z", LFS_FILES]) : [];
 }
 
 /** Those of `paths` that no change can reach: git ignores them here, and they exist or a sandbox ignores them too. */

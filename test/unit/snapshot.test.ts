@@ -145,3 +145,19 @@ test("a submodule's own filter does not run", async () => {
   expect((await snapshotOf(root)).files).toEqual([".gitmodules", "a", "lib"]);
   expect(fs.existsSync(marker)).toBe(false);
 });
+
+test.each([".gitattributes", "deep/.gitattributes", ".git/info/attributes", "../settings/git/attributes", "../own"])(
+  "LFS is noticed when it is %s that names its files",
+  async (path) => {
+    const root = repository({ a: "", "deep/big.bin": "" });
+    vi.stubEnv("XDG_CONFIG_HOME", join(root, "../settings"));
+    async function usesLfs() {
+      using snapshot = await takeSnapshot(await findCheckout(root));
+      return snapshot.usesLfs;
+    }
+    expect(await usesLfs()).toBe(false);
+    if (path === "../own") git(root, "config", "core.attributesFile", join(root, path));
+    writeFiles(root, { [path]: "*.bin filter=lfs\n" });
+    expect(await usesLfs()).toBe(true);
+  },
+);
