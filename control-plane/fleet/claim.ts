@@ -26,6 +26,11 @@ export interface Claimed {
 
 /** Gives out the next invocation that is due and fits the runner. A repeated claim gets the same one. */
 export async function claim(services: Services, lease: Lease, holder: Holder): Promise<Claimed> {
+  // A runner claims until it gets nothing, so half of all claims end here. One statement sees a grant or its task.
+  const hopes = await services.db.$queryRaw<unknown[]>`
+    SELECT 1 WHERE (SELECT lane FROM task WHERE state = 'queued' ORDER BY lane LIMIT 1) IS NOT NULL
+                OR EXISTS (SELECT FROM invocation WHERE lease = ${lease.id})`;
+  if (hopes.length === 0) return {};
   // Fixed, so that a task which is held back cannot come round again within this claim.
   const now = new Date().toISOString();
   for (;;) {

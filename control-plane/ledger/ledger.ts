@@ -21,16 +21,22 @@ export async function appendToLedger(tx: Tx, task: string | null, happenings: Ha
   const head = await readHead(tx);
   const at = new Date().toISOString();
   let previous = head.hash;
-  const data = happenings.map((happening, index) => {
+  const entries = happenings.map((happening, index) => {
     const body: LedgerBody = { version: 1, seq: head.seq + index + 1, previous, at, task, ...happening };
     previous = ledgerHash(body);
-    return { seq: body.seq, taskId: task, document: canonicalJson(body), hash: previous };
+    return { document: canonicalJson(body), hash: previous };
   });
-  await tx.ledgerEntry.createMany({ data });
+  // One statement for any number of entries, so that neither Prisma nor the database has to plan it again.
+  await tx.$executeRaw`
+    INSERT INTO ledger_entry (seq, task_id, document, hash)
+    SELECT ${head.seq}::bigint + place, ${task}::text, document, hash
+    FROM unnest(${entries.map(({ document }) => document)}::text[], ${entries.map(({ hash }) => hash)}::text[])
+         WITH ORDINALITY AS entry (document, hash, place)`;
 }
 
 export async function readHead(tx: Tx): Promise<{ seq: number; hash: string }> {
-  const last = await tx.ledgerEntry.findFirst({ orderBy: { seq: "desc" }, select: { seq: true, hash: true } });
+  const [last] = await tx.$queryRaw<{ seq: bigint; hash: string }[]>`
+    SELECT seq, hash FROM ledger_entry ORDER BY seq DESC LIMIT 1`;
   return { seq: Number(last?.seq ?? 0), hash: last?.hash ?? GENESIS_HASH };
 }
 
