@@ -65,7 +65,7 @@ async function startAndFill(
   );
   const trees = { snapshot: source.snapshot, tree: source[of] };
   const programs = manifest.gates.flatMap((gate) => requiredProgram(gate) ?? []);
-  const checkout = { ...trees, pack, programs, env: workloadEnv(manifest) };
+  const checkout = { ...trees, pack, programs, env: workloadEnv(manifest), observed: manifest.kind === "verifier" };
   const [checkedOut] = await Promise.all([checkOut(sandbox, checkout), sandbox.ready()]);
   return { sandbox, ...trees, ...checkedOut };
 }

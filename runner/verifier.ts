@@ -59,7 +59,10 @@ export class Verifier {
     const workspace = await openSandbox(this.host, this.use, image, { of: "tree", hidden });
     try {
       await startServices(workspace.sandbox, manifest, lease.log);
-      return await lease.timeline.time("gates", verify(workspace, manifest, gates, lease.log));
+      const runs = await lease.timeline.time("gates", verify(workspace, manifest, gates, lease.log));
+      // A red gate may still be running.
+      void workspace.sandbox.destroy({ done: runs.every(({ record }) => record.outcome === "passed") });
+      return runs;
     } catch (error) {
       const [first] = gates;
       if (!hidden || !first || !(error instanceof Stop) || error.outcome !== "service_failed") throw error;

@@ -57,7 +57,7 @@ export async function work(
     let tries = 0;
     const again = (): boolean => ++tries < CAPTURE_TRIES;
     const warnings = await retry(lease.signal, again, () => capture(sandbox, manifest, file, maxBytes));
-    void sandbox.destroy();
+    void sandbox.destroy({ done: true });
     if (warnings) lease.log.add("note", warnings);
     await lease.uploadCapture(() => createReadStream(file));
   } catch (error) {

@@ -49,15 +49,18 @@ export interface Checkout {
   /** Programs to look for, on the `PATH` that `env` gives. */
   programs?: string[];
   env?: Record<string, string>;
+  /** Gates will run in it, so its fingerprint is wanted. */
+  observed?: boolean;
 }
 
 export async function checkOut(
   sandbox: Sandbox,
-  { snapshot, tree, pack, programs = [], env = {} }: Checkout,
+  { snapshot, tree, pack, programs = [], env = {}, observed = false }: Checkout,
 ): Promise<{ fingerprint: string; missing: string[] }> {
+  const paths = Object.entries(env).filter(([name]) => name.startsWith("COUNTERSIGN_PATH_"));
   const { exitCode, stdout, stderr } = await script(sandbox, ["checkout", snapshot, tree, ...programs], {
     stdin: pack,
-    env: Object.fromEntries(Object.entries(env).filter(([name]) => name.startsWith("COUNTERSIGN_PATH_"))),
+    env: { ...Object.fromEntries(paths), COUNTERSIGN_UNOBSERVED: observed ? "" : "1" },
   });
   if (exitCode !== 0) throw new Stop("sandbox_lost", `the snapshot could not be unpacked (${stderr})`);
   const [fingerprint = "", ...missing] = Buffer.from(stdout, "latin1").toString().split("\n").filter(Boolean);

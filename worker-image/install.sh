@@ -36,6 +36,7 @@ chmod 1777 /tmp
 # Our own git folder holds the settings, and belongs to root. The one in /workspace is the worker's to use or destroy.
 git init --quiet --bare --template= /opt/countersign/git
 git config --file /opt/countersign/git/config core.bare false
+git config --file /opt/countersign/git/config core.fsync none
 git config --file /opt/countersign/git/config core.excludesFile /var/countersign/installed
 # A copy of the sources there would outlive a file that a delta deletes.
 [ ! -d $tools ] || [ -z "$(ls -A /workspace 2>/dev/null)" ] || fail "the image has files in /workspace, which is where the repository goes"

@@ -77,17 +77,21 @@ find_reports() {
 
 case $action in
   # checkout SNAPSHOT TREE [PROGRAM]... <PACK: fills the workspace with TREE, with SNAPSHOT as its only commit.
-  # Prints the index's fingerprint, then each PROGRAM that is missing.
+  # Prints the index's fingerprint, if an observer will need it, then each PROGRAM that is missing.
   checkout)
     cd /workspace
     git index-pack --stdin >/dev/null
     # The first form touches only what differs, but refuses if the storage driver did not keep the layer's inodes.
     git read-tree -m -u "$2" 2>/dev/null || git read-tree --reset -u "$2"
-    cp -p "$GIT_INDEX_FILE" .git/index
+    cp -p "$GIT_INDEX_FILE" .git/index &
+    copy=$!
     date='2000-01-01T00:00:00Z'
     GIT_AUTHOR_DATE=$date GIT_COMMITTER_DATE=$date \
-      git -c user.name=Countersign -c user.email=snapshot@countersign.invalid commit-tree -m Snapshot "$1" >.git/refs/heads/main
-    fingerprint "$GIT_INDEX_FILE"
+      git -c user.name=Countersign -c user.email=snapshot@countersign.invalid commit-tree -m Snapshot "$1" >.git/refs/heads/main &
+    commit=$!
+    if [ -n "${COUNTERSIGN_UNOBSERVED:-}" ]; then echo none; else fingerprint "$GIT_INDEX_FILE"; fi
+    wait $copy
+    wait $commit
     shift 2
     extend_path
     for program; do command -v -- "$program" >/dev/null || echo "$program"; done
@@ -168,11 +172,13 @@ case $action in
     printf '\0'
     read -r _
     cp -p "$GIT_INDEX_FILE" "$HOME/index"
-    [ "$(fingerprint "$HOME/index")" = "$1" ] || { echo "the record of the checkout was altered" >&2; exit 1; }
     since=$HOME/checked
     [ -e "$since" ] || since=$HOME/index
     { [ $# -lt 4 ] || find_reports "$since" "$5" "$6"; } >"$HOME/reports" &
-    GIT_INDEX_FILE=$HOME/index git ls-files -z --modified
+    [ "$(fingerprint "$HOME/index")" = "$1" ] || { echo "the record of the checkout was altered" >&2; exit 1; }
+    GIT_INDEX_FILE=$HOME/index
+    # The first looks with several threads, but names a file that was only touched too.
+    git diff-files --quiet --ignore-submodules=dirty || git ls-files -z --modified
     printf '\0'
     wait
     echo >"$HOME/checked"

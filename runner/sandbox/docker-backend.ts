@@ -67,6 +67,7 @@ export class DockerBackend implements Backend {
   }
 
   async clearCaches(): Promise<void> {
+    this.engine.lull.waitNoMore();
     await this.engine.standby.clear();
     await this.layers.clear();
     await this.cache.clear();

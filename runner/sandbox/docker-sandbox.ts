@@ -10,12 +10,19 @@ import { environmentTarget, type Target } from "./container-spec.js";
 import { DiskLimit } from "./disk-limit.js";
 import { Execs } from "./docker-exec.js";
 import { demultiplex } from "./frames.js";
+import type { Lull } from "./lull.js";
 import { answered, PATIENCE } from "./patience.js";
 import { Pipe } from "./pipe.js";
 import { Stop, type Exec, type PipeHandler, type PipePath, type Purpose, type Role, type Sandbox } from "./sandbox.js";
 
 const DISK_POLL_MS = 2000;
 const KILLED = 137;
+
+interface Owner {
+  docker: Docker;
+  instance: string;
+  lull: Lull;
+}
 
 export class DockerSandbox implements Sandbox {
   private readonly ending = new AbortController();
@@ -26,9 +33,9 @@ export class DockerSandbox implements Sandbox {
   private removal?: Promise<void>;
 
   constructor(
-    private readonly docker: Docker,
-    private readonly instance: string,
+    private readonly owner: Owner,
     private readonly container: Docker.Container,
+    public name: string,
     readonly image: string,
     limits: SandboxLimits,
     private readonly onRemoved: () => void,
@@ -98,7 +105,7 @@ export class DockerSandbox implements Sandbox {
   /** `OOMKilled` stays false while the container lives, but the engine keeps recent events and replays them. */
   async ranOutOfMemory(exitCode: number): Promise<boolean> {
     const filters = { container: [this.container.id], event: ["oom"] };
-    const events = (await answered(this.docker.getEvents({ since: 1, filters })).catch(() => undefined)) as
+    const events = (await answered(this.owner.docker.getEvents({ since: 1, filters })).catch(() => undefined)) as
       Readable | undefined;
     if (!events) return false;
     try {
@@ -113,6 +120,8 @@ export class DockerSandbox implements Sandbox {
 
   /** Never rejects: only people read the name. */
   async rename(name: string): Promise<void> {
+    if (name === this.name) return;
+    this.name = name;
     await this.container.rename({ name }).catch(() => undefined);
   }
 
@@ -129,11 +138,11 @@ export class DockerSandbox implements Sandbox {
   }
 
   async save(key: string): Promise<void> {
-    await this.commit(environmentTarget(this.instance, key));
+    await this.commit(environmentTarget(this.owner.instance, key));
   }
 
-  destroy(): Promise<void> {
-    return (this.removal ??= this.remove());
+  destroy({ done } = { done: false }): Promise<void> {
+    return (this.removal ??= this.remove(done));
   }
 
   /** dockerode's `attach` also sends its options as a body, which an engine can pass on to the container as input. */
@@ -146,7 +155,7 @@ export class DockerSandbox implements Sandbox {
       file: Buffer.alloc(0),
     };
     return new Promise((resolve, reject) => {
-      this.docker.modem.dial(
+      this.owner.docker.modem.dial(
         { ...request, isStream: true, hijack: true, statusCodes: { 200: true } },
         (error, socket) => {
           if (error) reject(error);
@@ -156,8 +165,9 @@ export class DockerSandbox implements Sandbox {
     });
   }
 
-  private async remove(): Promise<void> {
+  private async remove(done: boolean): Promise<void> {
     this.ending.abort(new Stop("sandbox_lost", "it was removed"));
+    if (done) await this.owner.lull.wait();
     // Removal hangs while an attached stream is unread.
     this.pipe?.close();
     this.execs.close();

@@ -5,6 +5,7 @@ import { codeOf, Failure, messageOf } from "../../proto/status.js";
 import type { SandboxRequest } from "../backend.js";
 import { containerSpec } from "./container-spec.js";
 import { DockerSandbox } from "./docker-sandbox.js";
+import { Lull } from "./lull.js";
 import { answered, PATIENCE, Unanswered } from "./patience.js";
 import { RUNNER_LABEL, Stop } from "./sandbox.js";
 import { Standby } from "./standby.js";
@@ -43,9 +44,10 @@ export async function reachEngine<T>(call: Promise<T>): Promise<T> {
 export class Engine {
   readonly docker = new Docker();
   readonly standby: Standby<DockerSandbox>;
+  /** Removing a container takes as much work as a short gate. None waits past the start of another, so they never pile up. */
+  readonly lull = new Lull();
   /** By the key that ends its name, from before it is created, so that the reaper never takes one that is starting. */
   private readonly live = new Map<string, DockerSandbox | undefined>();
-  private readonly standing = new WeakMap<DockerSandbox, string>();
 
   constructor(
     readonly instance: string,
@@ -56,22 +58,22 @@ export class Engine {
 
   async start(request: SandboxRequest): Promise<DockerSandbox> {
     const sandbox = await this.standby.take(request);
-    const key = this.standing.get(sandbox);
-    if (key) void sandbox.rename(nameOf(request, key));
+    void sandbox.rename(nameOf(request, sandbox.name.slice(-KEY_LENGTH)));
     return sandbox;
   }
 
   private async create(request: SandboxRequest): Promise<DockerSandbox> {
-    const { image, limits, role, purpose, task, agent } = request;
+    const { image, limits, role, purpose, agent } = request;
+    this.lull.waitNoMore();
     const key = randomBytes(KEY_LENGTH / 2).toString("hex");
+    const name = nameOf(request, key);
     this.live.set(key, undefined);
     let sandbox: DockerSandbox | undefined;
     try {
-      const spec = containerSpec(nameOf(request, key), image, limits, { [RUNNER_LABEL]: this.instance }, role, agent);
+      const spec = containerSpec(name, image, limits, { [RUNNER_LABEL]: this.instance }, role, agent);
       const container = await answered(this.docker.createContainer(spec), PATIENCE.start);
-      sandbox = new DockerSandbox(this.docker, this.instance, container, image, limits, () => this.live.delete(key));
+      sandbox = new DockerSandbox(this, container, name, image, limits, () => this.live.delete(key));
       this.live.set(key, sandbox);
-      if (purpose && task === undefined) this.standing.set(sandbox, key);
       await sandbox.start(role, purpose);
       return sandbox;
     } catch (error) {
@@ -108,6 +110,7 @@ export class Engine {
     for (const deadline = Date.now() + SHUTDOWN_MS; this.live.size > 0 && Date.now() < deadline;) {
       // One that is still being created cannot be destroyed yet, so this repeats.
       for (const sandbox of this.live.values()) void sandbox?.destroy();
+      this.lull.waitNoMore();
       await sleep(20);
     }
   }

@@ -82,8 +82,8 @@ export interface Sandbox {
   countProcesses?(): Promise<number>;
   /** Keeps what set-up installed, as the cache's image for `key`. */
   save(key: string): Promise<void>;
-  /** Safe at any time, and more than once. Never rejects. */
-  destroy(): Promise<void>;
+  /** Safe at any time, and more than once. Never rejects. One that is `done` with its work may be removed a moment later. */
+  destroy(options?: { done: boolean }): Promise<void>;
 }
 
 /** Destroys the sandbox when `signal` aborts. One that has died needs that too, or the reaper takes it to be in use. */

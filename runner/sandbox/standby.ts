@@ -1,9 +1,7 @@
 import { onAbort } from "../../proto/signals.js";
 import type { SandboxRequest } from "../backend.js";
+import { QUIET_MS } from "./lull.js";
 import type { Purpose, Sandbox } from "./sandbox.js";
-
-/** So that starting them takes nothing from the next task of a queue, or from a caller's next command. */
-const QUIET_MS = 1000;
 
 interface Waiting<T> {
   request: SandboxRequest;

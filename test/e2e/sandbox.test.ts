@@ -205,7 +205,7 @@ describe("gates", () => {
       cs.repository(FILES),
       oneAttempt("echo b > b.txt"),
       "--gate",
-      "touch coverage.xml",
+      "touch coverage.xml a.txt",
       "--gate",
       sneaky,
       "--gate",

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Execs, lineFor } from "../../runner/sandbox/docker-exec.js";
+import { Lull } from "../../runner/sandbox/lull.js";
 import { Standby } from "../../runner/sandbox/standby.js";
 
 describe("standing by", () => {
@@ -23,6 +24,20 @@ describe("standing by", () => {
     }
     return { standby, take, alive, oneTask };
   }
+
+  test("removals wait for a quiet second, or until they are wanted", async () => {
+    const [lull, done] = [new Lull(), []];
+    const putOff = (name) => void lull.wait().then(() => done.push(name));
+    const after = (ms) => vi.advanceTimersByTimeAsync(ms).then(() => done.splice(0));
+    putOff("worker");
+    expect(await after(900)).toEqual([]);
+    putOff("verifier");
+    expect(await after(900)).toEqual([]);
+    expect(await after(100)).toEqual(["worker", "verifier"]);
+    putOff("another");
+    lull.waitNoMore();
+    expect(await after(0)).toEqual(["another"]);
+  });
 
   test("each is given out once, and only for a request like its own", async () => {
     const { take, alive, oneTask } = standbyFor(60);
