@@ -30,7 +30,9 @@ export type Effort = z.infer<typeof Effort>;
 
 export const RouteConfig = z
   .strictObject({
-    agent: AgentName.optional().describe("The agent that does the work. Without one, the route can only review."),
+    agent: AgentName.optional().describe(
+      "The agent that does the work. Without one, the route can only review, or answer with no tools.",
+    ),
     rung: Rung.default("grunt").describe("How strong it is, for routing and stepping up."),
     provider: Name.optional().describe("A name under `providers`. Required, except for a `command`."),
     model: Prose.optional().describe("The provider's name for the model. Required, except for a `command`."),
