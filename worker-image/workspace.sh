@@ -177,8 +177,8 @@ case $action in
     { [ $# -lt 4 ] || find_reports "$since" "$5" "$6"; } >"$HOME/reports" &
     [ "$(fingerprint "$HOME/index")" = "$1" ] || { echo "the record of the checkout was altered" >&2; exit 1; }
     GIT_INDEX_FILE=$HOME/index
-    # The first looks with several threads, but names a file that was only touched too.
-    git diff-files --quiet --ignore-submodules=dirty || git ls-files -z --modified
+    # The first looks with several threads. It fails for a file that was only touched, and only warns of one it cannot see.
+    warned=$(git diff-files --quiet --ignore-submodules=dirty 2>&1) && [ -z "$warned" ] || git ls-files -z --modified
     printf '\0'
     wait
     echo >"$HOME/checked"

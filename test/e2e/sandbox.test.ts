@@ -218,6 +218,14 @@ describe("gates", () => {
     ]);
   });
 
+  test("cannot hide a change by closing its folder to the observer", async () => {
+    const repo = cs.repository({ ...FILES, "shut/a.txt": "a\n" });
+    const task = await cs.run(repo, oneAttempt("echo b > b.txt"), "--gate", "echo z > shut/a.txt; chmod 700 shut");
+    expect((await cs.json(["show", task.id])).invocations[1].result.gates).toMatchObject([
+      { outcome: "changed_files", detail: "shut/a.txt" },
+    ]);
+  });
+
   test("cannot hide a change by rewriting the record of the checkout @slow", async () => {
     const task = await cs.run(
       cs.repository(FILES),
