@@ -31,7 +31,10 @@ function lazily(make) {
       get: (_, key) => real()[key],
       has: (_, key) => key in real(),
       ownKeys: () => Object.keys(real()),
-      getOwnPropertyDescriptor: (_, key) => Object.getOwnPropertyDescriptor(real(), key),
+      getOwnPropertyDescriptor(_, key) {
+        const found = Object.getOwnPropertyDescriptor(real(), key);
+        return found && { ...found, configurable: true };
+      },
       getPrototypeOf: () => Object.getPrototypeOf(real()),
     },
   );
