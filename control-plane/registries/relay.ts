@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
 import { PROBLEM_HEADER, type RegistryConfig, type RegistryProblem } from "../../proto/registries.js";
+import { MAX_REGISTRY_REQUEST_MIB, readRegistryRequest } from "../../proto/registry-request.js";
 import { codeOf, Failure } from "../../proto/status.js";
-import { readAtMost } from "../../proto/streams.js";
 import { abortOnClose, pickHeaders } from "../relaying.js";
 import type { Services } from "../services.js";
 import { destinationOf } from "./allowlist.js";
@@ -12,7 +12,6 @@ const REQUEST_HEADERS = /^(accept(-encoding)?|content-encoding|git-protocol|if-.
 const REPLY_HEADERS =
   /^(accept-ranges|cache-control|content-(type|length|encoding|range|disposition)|etag|last-modified|location|retry-after)$/;
 const ANSWER_MS = 60_000;
-const MAX_GIT_REQUEST_BYTES = 8 * 2 ** 20;
 
 /** Passes one of set-up's requests to a registry, if it is a read from an allowed host. */
 export async function relayToRegistry(
@@ -42,6 +41,15 @@ export async function relayToRegistry(
     refuse(403, "refused", `Set-up may only read, so its ${method} to ${url.host} was refused.`);
     return;
   }
+  const { body, tooLong } = await readRegistryRequest(request);
+  if (tooLong) {
+    refuse(
+      413,
+      "refused",
+      `Set-up's request to ${url.host} is over the limit of ${String(MAX_REGISTRY_REQUEST_MIB)} MiB. Have git fetch fewer refs at once, as with --single-branch.`,
+    );
+    return;
+  }
   if (redirect) {
     response.writeHead(307, { location: url.href }).end();
     return;
@@ -57,9 +65,8 @@ export async function relayToRegistry(
       ...pickHeaders(request.headers, REQUEST_HEADERS),
       ...(token && { authorization: token.value }),
     };
-    const body = gitFetch ? await readAtMost(request, MAX_GIT_REQUEST_BYTES) : undefined;
     if (gitFetch) headers["content-type"] = "application/x-git-upload-pack-request";
-    reply = await outbound.send(url, { method, headers, body, signal: gone.signal });
+    reply = await outbound.send(url, { method, headers, body: gitFetch ? body : undefined, signal: gone.signal });
   } catch (error) {
     if (error instanceof Failure) refuse(403, "denied", error.message);
     else refuse(502, "unreachable", `${outbound.explain(url, gone.signal.reason ?? error)}.`);

@@ -5,13 +5,12 @@ import { TLSSocket } from "node:tls";
 import { TARGET_HEADER } from "../../proto/api.js";
 import { parseJson } from "../../proto/json.js";
 import { PROBLEM_HEADER, RegistryProblem } from "../../proto/registries.js";
-import { readAtMost } from "../../proto/streams.js";
+import { readRegistryRequest } from "../../proto/registry-request.js";
 import type { Lease } from "../lease.js";
 import { relayable } from "../model-calls.js";
 import { PROXY_PORT, type PipeHandler } from "../sandbox/sandbox.js";
 import type { Authority } from "./authority.js";
 
-const MAX_BODY_BYTES = 8 * 2 ** 20;
 const MAX_PROBLEMS = 5;
 
 /** The variables that send installers to the proxy, and have them trust the certificate in `caFile`. */
@@ -101,7 +100,8 @@ export class RegistryProxy {
     const hungUp = new AbortController();
     response.once("close", hungUp.abort.bind(hungUp));
     const target = `${String(request.method)} ${this.origins.get(request.socket) ?? ""}${String(request.url)}`;
-    const body = await readAtMost(request, MAX_BODY_BYTES);
+    // One that is too long goes on too, since the control plane words every refusal.
+    const { body } = await readRegistryRequest(request);
     const own = {
       "content-type": "application/octet-stream",
       "content-encoding": request.headers["content-encoding"] ?? "identity",
