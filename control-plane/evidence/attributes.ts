@@ -17,20 +17,32 @@ interface Rule {
   lfs: boolean;
 }
 
+interface Folder {
+  rules?: Rule[];
+  /** By name, since building each folder's path for each file would take the square of its depth. */
+  inside: Map<string, Folder>;
+}
+
 export function lfsMatcher(tree: Tree): (path: RawPath) => Promise<boolean> {
-  const rulesIn = new Map<RawPath, Rule[]>();
+  const root: Folder = { inside: new Map() };
   return async (path) => {
     const names = path.split("/");
     let lfs = false;
-    for (const depth of names.keys()) {
-      const file = [...names.slice(0, depth), ".gitattributes"].join("/");
-      const rules = rulesIn.get(file) ?? parseRules((await tree.read(file))?.toString("latin1") ?? "");
-      rulesIn.set(file, rules);
-      const below = names.slice(depth);
-      lfs = rules.findLast(({ pattern }) => matches(pattern, below))?.lfs ?? lfs;
+    let folder = root;
+    for (const [depth, name] of names.entries()) {
+      folder.rules ??= await rulesIn(tree, names.slice(0, depth));
+      const below = folder.rules.length > 0 ? names.slice(depth) : [];
+      lfs = folder.rules.findLast(({ pattern }) => matches(pattern, below))?.lfs ?? lfs;
+      const next = folder.inside.get(name) ?? { inside: new Map<string, Folder>() };
+      folder.inside.set(name, next);
+      folder = next;
     }
     return lfs;
   };
+}
+
+async function rulesIn(tree: Tree, folder: string[]): Promise<Rule[]> {
+  return parseRules((await tree.read([...folder, ".gitattributes"].join("/")))?.toString("latin1") ?? "");
 }
 
 function parseRules(text: string): Rule[] {

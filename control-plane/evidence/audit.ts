@@ -37,8 +37,10 @@ export function withoutHidden(
 
 /** A gate need not read a file that had a conflict, and some conflicts leave no marker, so each is reported. */
 export function auditConflicts(conflicts: ConflictedFile[], captured: CapturedChange[]): Finding[] {
+  if (conflicts.length === 0) return [];
+  const changes = new Map(captured.map((change) => [fromRaw(change.path), change]));
   return conflicts.map(({ path: file, reason }): Finding => {
-    const change = captured.find(({ path }) => fromRaw(path) === file);
+    const change = changes.get(file);
     const lines = change?.content.toString("latin1").split("\n") ?? [];
     const line = lines.findIndex((text) => CONFLICT_MARKER.test(text)) + 1;
     if (line) return { kind: "conflict", severity: "refuse", file, line, reason: "still holds a conflict marker" };

@@ -3,6 +3,7 @@ import { MAX_CHANGED_FILES } from "../../proto/delta.js";
 import { fromRaw } from "../../proto/path.js";
 import type { Snapshot } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
+import { readAtMost } from "../../proto/streams.js";
 import type { Basis } from "../../proto/task.js";
 import { count } from "../../proto/text.js";
 import type { Services } from "../services.js";
@@ -28,7 +29,8 @@ export async function sealAuthored(services: Services, basis: Basis, tree: strin
   using objects = bare.objects();
   const captured: CapturedChange[] = [];
   for (const { path, mode, oid } of differences) {
-    const content = mode === null || mode === GITLINK ? Buffer.alloc(0) : await objects.head(oid, room + 1);
+    const content =
+      mode === null || mode === GITLINK ? Buffer.alloc(0) : await readAtMost(objects.chunks(oid), room + 1);
     room -= content.length;
     if (room < 0) throw tooLarge(`${String(delta_mb)} MB (sandbox.delta_mb)`);
     captured.push({ path, mode, content });
