@@ -96,18 +96,6 @@ async function upload(client: Client, local: LocalSnapshot, memo: Memo): Promise
   return { ...filled, repository: id };
 }
 
-/** No change there could be sealed, so no model should be paid to make one. */
-export function refusePathsInSubmodules(allowedPaths: string[] | undefined, { submodules }: Sent): void {
-  for (const path of allowedPaths ?? []) {
-    const submodule = submodules.find((folder) => `${path}/`.startsWith(`${folder}/`));
-    if (submodule === undefined) continue;
-    throw new Failure(
-      "needs_context",
-      `The allowed path ${path} is in the submodule ${submodule}, which is a repository of its own.\nNext: change into ${submodule}, and run the task there`,
-    );
-  }
-}
-
 export function memoOf(checkout: Checkout): Memo {
   return new Memo(homePath("checkouts", `${keyOf(checkout).slice(0, 16)}.json`));
 }

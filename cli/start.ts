@@ -7,13 +7,14 @@ import type { SubmitRequest } from "../proto/api.js";
 import type { Client } from "../proto/client.js";
 import { RemoteName } from "../proto/remote.js";
 import { Failure } from "../proto/status.js";
+import { refusePathsInSubmodules } from "../proto/submodules.js";
 import type { TaskInput } from "../proto/task-spec.js";
 import { listSome } from "../proto/text.js";
 import { connect } from "./connect.js";
 import { parseFlag } from "./flags.js";
 import { checkAllowedFiles } from "./model-boss/allowed-files.js";
 import { tell, type Options } from "./output.js";
-import { refusePathsInSubmodules, sendSnapshot } from "./snapshot.js";
+import { sendSnapshot } from "./snapshot.js";
 import { remoteSnapshot } from "./snapshot/remote.js";
 import { readTaskInput, type GivenTask, type TaskFlags } from "./task-input.js";
 

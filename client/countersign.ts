@@ -10,6 +10,7 @@ import { IdempotencyKey } from "../proto/scheduling.js";
 import * as search from "../proto/search.js";
 import { Failure, messageOf, refusal } from "../proto/status.js";
 import { submitTask } from "../proto/submit-task.js";
+import { refusePathsInSubmodules } from "../proto/submodules.js";
 import { taskEvents } from "../proto/task-events.js";
 import { TASK_ID, taskPath } from "../proto/task-path.js";
 import { TaskInput } from "../proto/task-spec.js";
@@ -121,21 +122,11 @@ async function start(client: Client, given: NewTask): Promise<Task> {
   const key = checked("idempotency_key", IdempotencyKey.optional(), idempotency_key);
   const path = remotePath(checked("repository", RemoteName, repository), "/snapshots");
   const { snapshot, notes, submodules } = await client.post(path, { ref }, RemoteSnapshotReply);
-  refusePathsIn(submodules, task.allowed_paths);
+  // The server names any other mistake in them.
+  const allowed = TaskInput.shape.allowed_paths.safeParse(task.allowed_paths).data;
+  refusePathsInSubmodules(allowed, { submodules }, "registered");
   const request = { task, snapshot, worker, reviewer, lead, mode, attempts, first_green, budget_usd };
   return withNotes(await submitTask(client, request, key), notes);
-}
-
-/** No change there could be sealed, so no model should be paid to make one. The server names any other mistake in them. */
-function refusePathsIn(submodules: string[], allowed: unknown): void {
-  for (const path of TaskInput.shape.allowed_paths.safeParse(allowed).data ?? []) {
-    const submodule = submodules.find((folder) => `${path}/`.startsWith(`${folder}/`));
-    if (submodule === undefined) continue;
-    throw refusal(
-      `The allowed path ${path} is in the submodule ${submodule}, which is a repository of its own.`,
-      "countersign repo add its URL, and start the task on that",
-    );
-  }
 }
 
 /** The message must not repeat the value, which may be a token. */

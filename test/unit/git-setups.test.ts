@@ -3,12 +3,12 @@ import { randomBytes } from "node:crypto";
 import fs from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { refusePathsInSubmodules } from "../../cli/snapshot.js";
 import { lfsMatcher } from "../../control-plane/evidence/attributes.js";
 import { findCheckout } from "../../git/checkout.js";
 import { Memo } from "../../git/memo.js";
 import { readWorkingTree } from "../../git/snapshot.js";
 import { Tree } from "../../git/tree.js";
+import { refusePathsInSubmodules } from "../../proto/submodules.js";
 import { commitAll, git, writeFiles } from "../../scripts/lib/installation.mjs";
 import {
   addSubmodule,
