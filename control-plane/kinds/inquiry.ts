@@ -1,6 +1,5 @@
 import type { Material } from "../../proto/kind.js";
 import { Failure } from "../../proto/status.js";
-import { readAtMost } from "../../proto/streams.js";
 import type { Basis, Brief } from "../../proto/task.js";
 import { planEnvironment } from "../environments/plan.js";
 import { readConventions } from "../repos/conventions.js";
@@ -73,9 +72,8 @@ async function diffAgainst(services: Services, basis: Basis, against: string): P
     const hidden = against === snapshot.tree ? "" : " but in files that are hidden or private";
     throw new Failure("needs_context", `The diff is empty${hidden}.\nNext: name what it is against, as in --diff main`);
   }
-  const bare = await services.repositories.open(snapshot.repository, [before, after]);
-  const patch = await readAtMost(bare.patch(before, after, {}), MAX_DIFF_BYTES + 1);
-  if (patch.length > MAX_DIFF_BYTES) {
+  const patch = await services.repositories.patch(snapshot.repository, [before, after], { maxBytes: MAX_DIFF_BYTES });
+  if (!patch) {
     throw new Failure(
       "needs_context",
       "The diff is over 400 KB, and is never cut.\nNext: review it in parts, with --ref",

@@ -8,7 +8,7 @@ import { formatPack, type GitObject } from "../../git/objects.js";
 import type { SealedDelta } from "../../proto/delta.js";
 import { sha256 } from "../../proto/hash.js";
 import { Failure } from "../../proto/status.js";
-import type { Bytes } from "../../proto/streams.js";
+import { readAtMost, type Bytes } from "../../proto/streams.js";
 import type { Db } from "../prisma/database.js";
 import { blobStores, storeOf, type BlobStore, type StoreName } from "./blobs.js";
 import { RepositoryCache } from "./cache.js";
@@ -68,6 +68,17 @@ export class Repositories {
       if (error instanceof SnapshotRemoved) return this.load(repositoryId);
       throw error;
     });
+  }
+
+  /** Undefined if it is over `maxBytes`, so that nobody is shown a part of one. */
+  async patch(
+    repositoryId: string,
+    [from, to]: [string, string],
+    { maxBytes, context }: { maxBytes: number; context?: number },
+  ): Promise<Buffer | undefined> {
+    const bare = await this.open(repositoryId, [from, to]);
+    const patch = await readAtMost(bare.patch(from, to, { context }), maxBytes + 1);
+    return patch.length > maxBytes ? undefined : patch;
   }
 
   /** Stores, as a blob that no pack names yet, all that `openDelta` needs for these deltas. Returns its hash. */

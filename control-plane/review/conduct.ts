@@ -1,7 +1,6 @@
 import type { Review, Reviewer, ReviewOrder } from "../../proto/review.js";
 import type { RouteConfig } from "../../proto/route.js";
 import { causeOf, Failure } from "../../proto/status.js";
-import { readAtMost } from "../../proto/streams.js";
 import type { Task } from "../../proto/task.js";
 import { failureOf } from "../answers/call.js";
 import { answerPacket } from "../answers/review.js";
@@ -97,13 +96,11 @@ async function writePacket(
     if (fits(packet)) return packet;
   } else {
     const { snapshot_tree, result_tree } = await loadCurrentDelta(db, task);
-    const bare = await repositories.open(task.snapshot.repository, [snapshot_tree, result_tree]);
+    const { repository } = task.snapshot;
     for (const context of CONTEXTS) {
-      const packet = finalPacket(
-        task,
-        await readAtMost(bare.patch(snapshot_tree, result_tree, { context }), limit + 1),
-      );
-      if (fits(packet)) return packet;
+      const patch = await repositories.patch(repository, [snapshot_tree, result_tree], { maxBytes: limit, context });
+      const packet = patch && finalPacket(task, patch);
+      if (packet && fits(packet)) return packet;
     }
   }
   throw new Failure(

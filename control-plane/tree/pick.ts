@@ -3,7 +3,6 @@ import * as z from "zod";
 import { describeFinding } from "../../proto/delta.js";
 import { parseJson } from "../../proto/json.js";
 import { Failure } from "../../proto/status.js";
-import { readAtMost } from "../../proto/streams.js";
 import { findingsOf, type Task } from "../../proto/task.js";
 import { bullets, clip, count, plain, type Section } from "../../proto/text.js";
 import { failureFor } from "../endings.js";
@@ -69,7 +68,11 @@ async function askReviewer(
     const limit = route.review_kb * 1024;
     const shown: Candidate[] = [];
     for (const each of ranked) {
-      const candidate = { task: each, patch: await patchOf(services, each, limit) };
+      const { repository, tree } = each.snapshot;
+      const bounds = { maxBytes: limit, context: CONTEXT_LINES };
+      const patch = await services.repositories.patch(repository, [tree, String(each.delta?.result_tree)], bounds);
+      if (!patch) continue;
+      const candidate = { task: each, patch };
       const { system, text } = writeQuestion(task, [...shown, candidate]);
       if (Buffer.byteLength(system + text) <= limit) shown.splice(randomInt(shown.length + 1), 0, candidate);
     }
@@ -91,12 +94,6 @@ async function askReviewer(
     const { status, message } = await endingOf(services, error);
     throw new Failure(status, `No candidate was picked. ${message}`);
   }
-}
-
-async function patchOf({ repositories }: Services, { snapshot, delta }: Task, limit: number): Promise<Buffer> {
-  const result = String(delta?.result_tree);
-  const bare = await repositories.open(snapshot.repository, [snapshot.tree, result]);
-  return readAtMost(bare.patch(snapshot.tree, result, { context: CONTEXT_LINES }), limit + 1);
 }
 
 const letter = (index: number): string => String.fromCharCode("A".charCodeAt(0) + index);

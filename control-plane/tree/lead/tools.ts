@@ -5,7 +5,6 @@ import { listOf, Prose } from "../../../proto/fields.js";
 import { GateInput, isHidden, MAX_GATES, type Gate } from "../../../proto/gate.js";
 import { wantsAnswer } from "../../../proto/kind.js";
 import { refusal } from "../../../proto/status.js";
-import { readAtMost } from "../../../proto/streams.js";
 import type { Task } from "../../../proto/task.js";
 import { clip, count, listSome } from "../../../proto/text.js";
 import { MAX_DISPATCHES, SubtaskInput, type Fanout, type Leading, type Subtask } from "../../../proto/tree.js";
@@ -120,10 +119,10 @@ const drop: Tool = ({ fanout, reports }, [name]) => {
 const diff: Tool = async ({ services, reports }, [name]) => {
   const { task } = find(reports, name);
   if (!task?.delta) throw refusal(`${String(name)} has no change.`);
-  const { snapshot, delta } = task;
-  const bare = await services.repositories.open(snapshot.repository, [snapshot.tree, delta.result_tree]);
-  const patch = await readAtMost(bare.patch(snapshot.tree, delta.result_tree, {}), MAX_DIFF_BYTES + 1);
-  if (patch.length > MAX_DIFF_BYTES) throw refusal("The diff is over 8 MB, and is never cut.");
+  const { repository, tree } = task.snapshot;
+  const bounds = { maxBytes: MAX_DIFF_BYTES };
+  const patch = await services.repositories.patch(repository, [tree, task.delta.result_tree], bounds);
+  if (!patch) throw refusal("The diff is over 8 MB, and is never cut.");
   return { text: patch.toString() };
 };
 
