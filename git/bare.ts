@@ -7,7 +7,7 @@ import { fromRaw, type RawPath } from "../proto/path.js";
 import { ByteReader, type Bytes } from "../proto/streams.js";
 import { Git } from "./git.js";
 import { mergeTrees, type Merge } from "./merge.js";
-import { formatPack, objectId, ObjectReader, PACK_HEADER_BYTES, packedObjects, type GitObject } from "./objects.js";
+import { formatPack, GITLINK, objectId, ObjectReader, PACK_HEADER_BYTES, packedObjects, parseDifferences, type GitObject } from "./objects.js";
 import { Resident } from "./resident.js";
 import { smallPack } from "./small-pack.js";
 
@@ -82,10 +82,8 @@ export class BareRepository {
     for await (const [from, to] of pairs) {
       oids.add(from).add(to);
       const records = await this.git.records(["diff-tree", "-r", "-t", "-z", "--raw", from, to]);
-      for (const record of records.filter((_, index) => index % 2 === 0)) {
-        const [oldMode, newMode, oldOid = "", newOid = ""] = record.slice(1).split(" ");
-        if (isStored(oldMode)) oids.add(oldOid);
-        if (isStored(newMode)) oids.add(newOid);
+      for (const entry of parseDifferences(records).flatMap(({ before, after }) => [before, after])) {
+        if (entry && entry.mode !== GITLINK) oids.add(entry.oid);
       }
     }
     yield* this.git.stream(["pack-objects", "--stdout", "--quiet"], [...oids].map((oid) => `${oid}\n`).join(""));
@@ -99,10 +97,7 @@ export class BareRepository {
   /** Each path that differs, as it is in `to`. The mode is null where it is gone. */
   async differences(from: string, to: string): Promise<{ path: RawPath; mode: string | null; oid: string }[]> {
     const records = await this.git.records(["diff-tree", "-r", "-z", "--raw", from, to]);
-    return records.flatMap((record, index) => {
-      const [, mode = "", , oid = ""] = record.split(" ");
-      return index % 2 ? [] : [{ path: records[index + 1] ?? "", mode: mode === "000000" ? null : mode, oid }];
-    });
+    return parseDifferences(records).map(({ path, after }) => ({ path, mode: after?.mode ?? null, oid: after?.oid ?? "" }));
   }
 
   /** The same for two patches that add and remove the same lines in the same files, wherever those lines now lie. */
@@ -162,9 +157,4 @@ export class BareRepository {
   private store(): string {
     return `${this.folder} ${String(statSync(this.folder, { throwIfNoEntry: false })?.ino)}`;
   }
-}
-
-/** Neither an absent file nor a submodule has an object here. */
-function isStored(mode: string | undefined): boolean {
-  return mode !== "000000" && mode !== "160000";
 }

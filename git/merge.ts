@@ -5,7 +5,7 @@ import { fromRaw, type RawPath } from "../proto/path.js";
 import { Failure } from "../proto/status.js";
 import type { ConflictedFile } from "../proto/task.js";
 import { GitError, type Git } from "./git.js";
-import { ObjectReader } from "./objects.js";
+import { GITLINK, ObjectReader, parseDifferences } from "./objects.js";
 
 /** The names of the two sides in a conflict's markers. */
 export const SIDES = { ours: "checkout", theirs: "task" };
@@ -76,11 +76,9 @@ async function changesBetween(git: Git, from: string, to: string): Promise<Merge
   const records = await git.records(["diff-tree", "-r", "-z", "--raw", from, to]);
   using objects = new ObjectReader(git);
   const changes: Merge["changes"] = [];
-  for (let at = 0; at < records.length; at += 2) {
-    const [record = "", path = ""] = records.slice(at, at + 2);
-    const [, mode = "", , oid = ""] = record.split(" ");
-    const content = mode.startsWith("10") || mode === "120000" ? await objects.read(oid) : Buffer.alloc(0);
-    changes.push({ path, mode: mode === "000000" ? null : mode, content });
+  for (const { path, after } of parseDifferences(records)) {
+    const content = after && after.mode !== GITLINK ? await objects.read(after.oid) : Buffer.alloc(0);
+    changes.push({ path, mode: after?.mode ?? null, content });
   }
   return changes;
 }

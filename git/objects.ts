@@ -55,6 +55,16 @@ export function parseListing(records: string[]): Map<RawPath, TreeEntry> {
   return entries;
 }
 
+/** Reads the records of `diff-tree -z --raw`. A side is undefined where the path is absent. */
+export function parseDifferences(records: string[]): { path: RawPath; before?: TreeEntry; after?: TreeEntry }[] {
+  const side = (mode = "", oid = ""): TreeEntry | undefined => (mode === "000000" ? undefined : { mode, oid });
+  return records.flatMap((record, index) => {
+    if (index % 2 === 1) return [];
+    const [oldMode, newMode, oldOid, newOid] = record.slice(1).split(" ");
+    return { path: records[index + 1] ?? "", before: side(oldMode, oldOid), after: side(newMode, newOid) };
+  });
+}
+
 export function formatTree(entries: Map<RawPath, TreeEntry>): GitObject {
   const sorted = [...entries]
     .map(([name, entry]) => ({ ...entry, name, order: entry.mode === TREE_MODE ? `${name}/` : name }))

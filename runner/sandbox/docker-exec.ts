@@ -3,6 +3,7 @@ import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
 import { userOf } from "./container-spec.js";
 import { WORKSPACE_SCRIPT, type Exec, type Purpose } from "./sandbox.js";
+import { quote } from "./shell.js";
 
 // An engine takes longer to start a process than most of our commands take to run. So a sandbox's first commands get
 // shells that were started ahead. Each reads one line and becomes that command, whose exit status is still the engine's.
@@ -86,8 +87,4 @@ export function lineFor({ argv, env = {}, stdin }: Omit<Command, "as">): string 
   const variables = Object.entries(env).map(([name, value]) => `export ${name}=${quote(value)}; `);
   const line = `${variables.join("")}exec ${argv.map(quote).join(" ")}${stdin ? "" : " </dev/null"}`;
   return line.length <= MAX_LINE && /^[\t -~]*$/.test(line) ? `${line}\n` : undefined;
-}
-
-function quote(text: string): string {
-  return `'${text.replace(/['\n]/g, (character) => (character === "'" ? `'\\''` : `'"$1"'`))}'`;
 }

@@ -14,9 +14,9 @@ import type { Lull } from "./lull.js";
 import { answered, PATIENCE } from "./patience.js";
 import { Pipe } from "./pipe.js";
 import { Stop, type Exec, type PipeHandler, type PipePath, type Purpose, type Role, type Sandbox } from "./sandbox.js";
+import { KILLED } from "./shell.js";
 
 const DISK_POLL_MS = 2000;
-const KILLED = 137;
 
 interface Owner {
   docker: Docker;

@@ -8,6 +8,7 @@ import { Excerpt } from "../../output.js";
 import { DiskLimit, overDisk } from "../disk-limit.js";
 import { Pipe } from "../pipe.js";
 import { portsOf, Stop, type Exec, type PipeHandler, type PipePath, type Role, type Sandbox } from "../sandbox.js";
+import { KILLED } from "../shell.js";
 import type { Api } from "./api.js";
 import type { Archives } from "./archives.js";
 import type { ExecStream } from "./exec-stream.js";
@@ -16,7 +17,6 @@ import { hasEnded, statusOf } from "./pod-status.js";
 import { Pod, type Command } from "./pod.js";
 
 const DISK_POLL_MS = 5000;
-const KILLED = 137;
 const WAIT_MS = { restart: 90_000, lastWords: 10_000, transfer: 30 * 60_000 };
 const SAVED = [FOLDERS.workspace, FOLDERS.state, FOLDERS.home].map((path) => path.slice(1));
 

@@ -5,6 +5,7 @@ import { untilAborted } from "../../../proto/signals.js";
 import { messageOf } from "../../../proto/status.js";
 import { clip, plain } from "../../../proto/text.js";
 import { Stop, type Exec } from "../sandbox.js";
+import { quote } from "../shell.js";
 import { ApiFailure, type Api } from "./api.js";
 import type { ExecStream } from "./exec-stream.js";
 import { POD_SCRIPT, type Container } from "./pod-spec.js";
@@ -134,7 +135,6 @@ export class Pod {
 }
 
 function commandLine({ container, argv, env, maxFileMb }: Command): string {
-  const quote = (word: string): string => `'${word.replaceAll("'", `'\\''`).replaceAll("\n", `'"$1"'`)}'`;
   const variables = Object.entries({ HOME: `/home/${container}`, USER: container, ...env });
   const steps = [
     "ulimit -c 0",
