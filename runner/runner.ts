@@ -13,10 +13,10 @@ import { CheckIns } from "./check-ins.js";
 import { claimUntilDraining } from "./claims.js";
 import { Condition } from "./condition.js";
 import { ControlPlane } from "./control-plane.js";
-import { answerRollCalls } from "./health.js";
 import { hostOn, type Host } from "./host.js";
 import { invoke } from "./invocation.js";
 import type { Lease } from "./lease.js";
+import { answerRollCalls } from "./roll-calls.js";
 import { watch } from "./telemetry/watch.js";
 
 const REAP_MS = 30_000;

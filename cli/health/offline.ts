@@ -5,7 +5,7 @@ import type { NatsTerms } from "../../proto/bus/nats-connection.js";
 import { Topic, type Check } from "../../proto/health.js";
 import { clusterOf } from "../../proto/kubernetes-config.js";
 import { messageOf } from "../../proto/status.js";
-import { checkEngine } from "../../runner/health.js";
+import { checkEngine } from "../../runner/sandbox/docker-health.js";
 import type { LoadedConfig } from "../config.js";
 import { remoteEndpoint } from "../connect.js";
 import { variable } from "../home.js";

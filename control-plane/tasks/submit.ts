@@ -9,7 +9,8 @@ import type { Resolved } from "./intake/brief.js";
 import { findRepeated, keyed, type Keyed } from "./intake/idempotency.js";
 import { resolveTask } from "./intake/resolve.js";
 import { begin } from "./lifecycle.js";
-import { summariseDelta, transact } from "./transaction.js";
+import { summariseDelta } from "./summaries.js";
+import { transact } from "./transaction.js";
 
 /**
  * Returns the task's id, which for a repeated `key` is the earlier task's.

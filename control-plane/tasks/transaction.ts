@@ -1,7 +1,4 @@
-import { answerHash } from "../../proto/answer.js";
-import type { DeltaSummary } from "../../proto/delta.js";
 import type { InvocationResult } from "../../proto/invocation.js";
-import { sourceSnapshotHash } from "../../proto/snapshot.js";
 import { Failure } from "../../proto/status.js";
 import { isActive, stateOf, Task } from "../../proto/task.js";
 import { pinOnTask } from "../../proto/telemetry/log.js";
@@ -18,6 +15,7 @@ import { transition, type Event } from "./lifecycle.js";
 import type { Effect, Step } from "./lifecycle/move.js";
 import { writeManifest } from "./manifest.js";
 import { tendingName } from "./names.js";
+import { summarise } from "./summaries.js";
 
 export interface TaskRow {
   document: string;
@@ -186,39 +184,3 @@ export function changeTask<T>(
   );
 }
 
-/** The ledger is never pruned, so it holds hashes and outcomes, not file lists or output. */
-function summarise(event: Event): Happening["data"] {
-  if (event.type === "sealed") return summariseDelta(event.delta);
-  if (event.type === "answered") {
-    const { invocation, answer } = event;
-    return {
-      invocation,
-      answer_hash: answerHash(answer),
-      claims: answer.claims.length,
-      problems: answer.problems.length,
-    };
-  }
-  if (event.type === "refreshed") {
-    const { replaces, basis, delta, conflicts, by } = event;
-    const source_snapshot_hash = sourceSnapshotHash(basis.snapshot);
-    return { ...summariseDelta(delta), replaces, source_snapshot_hash, conflicts: conflicts.length, by };
-  }
-  if (event.type === "reviewed") {
-    const { id, checkpoint, binding, decision, fingerprint } = event.review;
-    return { review: id, checkpoint, binding, decision, fingerprint, failure: event.failure?.status };
-  }
-  if (event.type === "combined") return { ...summariseDelta(event.delta), parts: event.parts.map(({ task }) => task) };
-  if (event.type === "rested") return { failed: event.failed, asking: event.asking };
-  if (event.type === "replanned") {
-    const subtasks = event.subtasks.map(({ input, round, dropped }) => ({ name: input.name, round, dropped }));
-    return { subtasks, outcome: event.lead?.outcome, spec: event.basis?.spec };
-  }
-  if (event.type !== "finished") return { ...event, type: undefined };
-  const { outcome, image, agent_version, gates } = event.result;
-  const results = gates.map((gate) => ({ argv: gate.argv, outcome: gate.outcome, exit_code: gate.exit_code }));
-  return { invocation: event.invocation, outcome, image, agent_version, gates: results };
-}
-
-export function summariseDelta({ files, findings, update, ...hashes }: DeltaSummary): Happening["data"] {
-  return { ...hashes, files: files.length, findings: findings.length, update: update?.inputs };
-}

@@ -1,21 +1,12 @@
-import { hostname } from "node:os";
 import Docker from "dockerode";
-import { PinnedAgent } from "../proto/agent-lock.js";
-import type { Bus } from "../proto/bus/bus.js";
-import { ENGINE_PATIENCE_SECONDS, Topic, type Check, type RunnerHealth } from "../proto/health.js";
-import { messageOf } from "../proto/status.js";
-import type { Backend } from "./backend.js";
-import { AgentVolumes } from "./environments/agent-volumes.js";
-import { findImage } from "./environments/engine-images.js";
-import { WorkerImage } from "./environments/worker-image.js";
-import { engineArchitecture } from "./sandbox/engine.js";
-import { answered } from "./sandbox/patience.js";
-
-export function answerRollCalls(bus: Bus, instance: string, backend: Backend): Disposable {
-  const runner: RunnerHealth = { version: 1, instance, host: hostname(), checks: [] };
-  const examine = async (): Promise<RunnerHealth> => ({ ...runner, checks: await backend.check() });
-  return { [Symbol.dispose]: bus.onRollCall(runner, examine) };
-}
+import { PinnedAgent } from "../../proto/agent-lock.js";
+import { ENGINE_PATIENCE_SECONDS, Topic, type Check } from "../../proto/health.js";
+import { messageOf } from "../../proto/status.js";
+import { AgentVolumes } from "../environments/agent-volumes.js";
+import { findImage } from "../environments/engine-images.js";
+import { WorkerImage } from "../environments/worker-image.js";
+import { engineArchitecture } from "./engine.js";
+import { answered } from "./patience.js";
 
 /** It builds and starts nothing. */
 export async function checkEngine(baseImage: string | undefined): Promise<Check[]> {
