@@ -1,10 +1,10 @@
 import { SYMLINK, type Change, type FileVersion } from "../proto/delta.js";
-import { fromRaw, toRaw, unsafePathReason, type RawPath } from "../proto/path.js";
+import { foldName, fromRaw, toRaw, unsafePathReason, type RawPath } from "../proto/path.js";
 import { requireUnix } from "../proto/platform.js";
 import { Failure } from "../proto/status.js";
 import type { DiskForms } from "./disk-forms.js";
 import type { Step } from "./journal.js";
-import { filesUnder, firstNonFolder, readFile, type DiskFile } from "./worktree.js";
+import { filesUnder, firstNonFolder, isFile, isListed, readFile, type DiskFile } from "./worktree.js";
 
 export interface ApplyPlan {
   steps: Step[];
@@ -49,6 +49,7 @@ export async function planApply(
       file: content ? { link, mode: link ? 0 : permissions(before, change), content } : null,
     });
   }
+  refuseCaseRenames(root, conflicts, deleted);
   return { steps, conflicts: [...conflicts].map(fromRaw), sparse };
 }
 
@@ -70,6 +71,26 @@ function obstacles(root: string, path: RawPath): RawPath[] {
   const found = firstNonFolder(root, path);
   if (!found) return filesUnder(root, path);
   return found.stats ? [found.path] : [];
+}
+
+/** Git would go on listing the old name, since `apply` leaves the index alone, and the user would commit that. */
+function refuseCaseRenames(root: string, conflicts: Set<RawPath>, deleted: Set<RawPath>): void {
+  if (conflicts.size === 0) return;
+  const fold = (path: RawPath): string => path.split("/").map(foldName).join("/");
+  const oldPaths = new Map([...deleted].map((path) => [fold(path), path.split("/")]));
+  for (const path of conflicts) {
+    const names = path.split("/");
+    const oldNames = oldPaths.get(fold(path)) ?? names;
+    const depth = names.findIndex((name, index) => name !== oldNames[index]) + 1;
+    const [from, to] = [oldNames.slice(0, depth).join("/"), names.slice(0, depth).join("/")];
+    if (depth === 0 || !isFile(root, path) || isListed(root, to)) continue;
+    throw new Failure(
+      "destination_changed",
+      `Nothing was written: this disk ignores case, so git would miss the renaming of ${fromRaw(from)} to ${fromRaw(to)}.\n` +
+        "The approved change is kept.\nNext: rename it yourself with git mv, by way of a third name, then countersign refresh ID",
+      { applied: false, paths: [...conflicts].map(fromRaw) },
+    );
+  }
 }
 
 function isExecutable(mode: number): boolean {

@@ -56,6 +56,11 @@ export function filesUnder(root: string, folder: RawPath): RawPath[] {
   });
 }
 
+/** Whether the disk spells the last name in `path` just so. One that ignores case also finds it by other spellings. */
+export function isListed(root: string, path: RawPath): boolean {
+  return fs.readdirSync(locate(root, posix.dirname(path)), "latin1").includes(posix.basename(path));
+}
+
 /** A file may take a folder's place, or a folder a file's. */
 export function deletionsFirst(writes: Write[]): Write[] {
   return writes.toSorted((a, b) => Number(Boolean(a.file)) - Number(Boolean(b.file)));
