@@ -7,7 +7,16 @@ import { fromRaw, type RawPath } from "../proto/path.js";
 import { ByteReader, type Bytes } from "../proto/streams.js";
 import { Git } from "./git.js";
 import { mergeTrees, type Merge } from "./merge.js";
-import { formatPack, GITLINK, objectId, ObjectReader, PACK_HEADER_BYTES, packedObjects, parseDifferences, type GitObject } from "./objects.js";
+import {
+  formatPack,
+  GITLINK,
+  objectId,
+  ObjectReader,
+  PACK_HEADER_BYTES,
+  packedObjects,
+  parseDifferences,
+  type GitObject,
+} from "./objects.js";
 import { Resident } from "./resident.js";
 import { smallPack } from "./small-pack.js";
 
@@ -97,7 +106,11 @@ export class BareRepository {
   /** Each path that differs, as it is in `to`. The mode is null where it is gone. */
   async differences(from: string, to: string): Promise<{ path: RawPath; mode: string | null; oid: string }[]> {
     const records = await this.git.records(["diff-tree", "-r", "-z", "--raw", from, to]);
-    return parseDifferences(records).map(({ path, after }) => ({ path, mode: after?.mode ?? null, oid: after?.oid ?? "" }));
+    return parseDifferences(records).map(({ path, after }) => ({
+      path,
+      mode: after?.mode ?? null,
+      oid: after?.oid ?? "",
+    }));
   }
 
   /** The same for two patches that add and remove the same lines in the same files, wherever those lines now lie. */

@@ -1,4 +1,3 @@
-import Docker from "dockerode";
 import { mask } from "../../control-plane/secrets/known.js";
 import { learnVariables } from "../../control-plane/secrets/sources.js";
 import { PinnedAgent } from "../../proto/agent-lock.js";
@@ -12,6 +11,7 @@ import { AgentVolumes } from "../../runner/environments/agent-volumes.js";
 import { checkTag, ensurePodImage } from "../../runner/environments/pod-image.js";
 import { WorkerImage } from "../../runner/environments/worker-image.js";
 import { runRunner } from "../../runner/runner.js";
+import { openDocker } from "../../runner/sandbox/docker-address.js";
 import { loadConfig } from "../config.js";
 import { remoteEndpoint } from "../connect.js";
 import { homePath, variable } from "../home.js";
@@ -30,7 +30,7 @@ export async function image(options: Options & { agent?: string[]; forPods?: str
   }
   const wanted = options.agent ?? Object.values(config.routes).map(({ agent }) => agent);
   if (options.forPods !== undefined) checkTag(options.forPods);
-  const docker = new Docker();
+  const docker = openDocker();
   const worker = new WorkerImage(docker, config.runner.base_image);
   const id = await worker.ensure(tell);
   const needed = PinnedAgent.options.filter((agent) => wanted.includes(agent));

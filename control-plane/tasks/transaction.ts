@@ -183,4 +183,3 @@ export function changeTask<T>(
     work,
   );
 }
-

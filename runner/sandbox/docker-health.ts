@@ -1,10 +1,11 @@
-import Docker from "dockerode";
+import type Docker from "dockerode";
 import { PinnedAgent } from "../../proto/agent-lock.js";
 import { ENGINE_PATIENCE_SECONDS, Topic, type Check } from "../../proto/health.js";
 import { messageOf } from "../../proto/status.js";
 import { AgentVolumes } from "../environments/agent-volumes.js";
 import { findImage } from "../environments/engine-images.js";
 import { WorkerImage } from "../environments/worker-image.js";
+import { engineAddress, openDocker } from "./docker-address.js";
 import { engineArchitecture } from "./engine.js";
 import { answered } from "./patience.js";
 
@@ -13,11 +14,12 @@ export async function checkEngine(baseImage: string | undefined): Promise<Check[
   const [engine, image] = [new Topic("engine"), new Topic("image")];
   const examine = async (): Promise<Check[]> => {
     // The timeout closes a connection that is never answered, which would keep a command from ending.
-    const docker = new Docker({ timeout: (ENGINE_PATIENCE_SECONDS + 1) * 1000 });
+    const docker = openDocker({ timeout: (ENGINE_PATIENCE_SECONDS + 1) * 1000 });
     const { tag } = new WorkerImage(docker, baseImage);
     const architecture = await engineArchitecture(docker);
     const [{ Version, Os }, built] = await Promise.all([docker.version(), findImage(docker, tag)]);
-    const name = `Docker ${Version}, ${Os}/${architecture}`;
+    const { context, where } = engineAddress();
+    const name = `Docker ${Version}, ${Os}/${architecture}${context ? `, at ${where}` : ""}`;
     return [
       Os === "linux"
         ? engine.ok(name)

@@ -1,9 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import Docker from "dockerode";
+import type Docker from "dockerode";
 import { codeOf, Failure, messageOf } from "../../proto/status.js";
 import type { SandboxRequest } from "../backend.js";
 import { containerSpec } from "./container-spec.js";
+import { engineAddress, openDocker } from "./docker-address.js";
 import { DockerSandbox } from "./docker-sandbox.js";
 import { Lull } from "./lull.js";
 import { answered, PATIENCE, Unanswered } from "./patience.js";
@@ -28,21 +29,19 @@ export async function reachEngine<T>(call: Promise<T>): Promise<T> {
     return await answered(call);
   } catch (error) {
     if (error instanceof Failure) throw error;
-    const where = process.env.DOCKER_HOST ? `DOCKER_HOST=${process.env.DOCKER_HOST}` : "the default socket";
+    const { where, passedOver } = engineAddress();
+    const cause = `No Docker engine answers at ${where} (${codeOf(error) ?? messageOf(error)}).`;
     const fix =
       codeOf(error) === "EACCES"
         ? "Join the docker group and log in again"
         : "Start Docker, or point DOCKER_HOST at an engine";
-    throw new Failure(
-      "sandbox_unavailable",
-      `No Docker engine answers at ${where} (${codeOf(error) ?? messageOf(error)}). ${fix}.`,
-    );
+    throw new Failure("sandbox_unavailable", [cause, passedOver, `${fix}.`].filter(Boolean).join(" "));
   }
 }
 
 /** One runner's containers on one Docker engine. */
 export class Engine {
-  readonly docker = new Docker();
+  readonly docker = openDocker();
   readonly standby: Standby<DockerSandbox>;
   /** Removing a container takes as much work as a short gate. None waits past the start of another, so they never pile up. */
   readonly lull = new Lull();
