@@ -6,6 +6,15 @@ import type { DiskForms } from "./disk-forms.js";
 import type { Step } from "./journal.js";
 import { filesUnder, firstNonFolder, isFile, isListed, readFile, type DiskFile } from "./worktree.js";
 
+export class CaseRename extends Error {
+  constructor(
+    message: string,
+    readonly paths: string[],
+  ) {
+    super(message);
+  }
+}
+
 export interface ApplyPlan {
   steps: Step[];
   /** Paths that do not hold what the delta expects to find. Nothing may be written unless this is empty. */
@@ -84,12 +93,8 @@ function refuseCaseRenames(root: string, conflicts: Set<RawPath>, deleted: Set<R
     const depth = names.findIndex((name, index) => name !== oldNames[index]) + 1;
     const [from, to] = [oldNames.slice(0, depth).join("/"), names.slice(0, depth).join("/")];
     if (depth === 0 || !isFile(root, path) || isListed(root, to)) continue;
-    throw new Failure(
-      "destination_changed",
-      `Nothing was written: this disk ignores case, so git would miss the renaming of ${fromRaw(from)} to ${fromRaw(to)}.\n` +
-        "The approved change is kept.\nNext: rename it yourself with git mv, by way of a third name, then countersign refresh ID",
-      { applied: false, paths: [...conflicts].map(fromRaw) },
-    );
+    const message = `this disk ignores case, so git would miss the renaming of ${fromRaw(from)} to ${fromRaw(to)}.`;
+    throw new CaseRename(message, [...conflicts].map(fromRaw));
   }
 }
 

@@ -1,5 +1,5 @@
 import { buffer } from "node:stream/consumers";
-import { isApplied, planApply } from "../../git/apply.js";
+import { CaseRename, isApplied, planApply } from "../../git/apply.js";
 import { findCheckout, hasCommit, type Checkout } from "../../git/checkout.js";
 import { DiskForms, NoDiskForm } from "../../git/disk-forms.js";
 import { Journals } from "../../git/journal.js";
@@ -113,6 +113,8 @@ async function write(
 
   const widen = `git sparse-checkout add their folder, and repeat countersign apply ${id}`;
   const { steps, conflicts, sparse } = await planApply(forms, delta.changes, contentOf).catch((error: unknown) => {
+    const rename = `rename it yourself with git mv, by way of a third name, then countersign refresh ${id}`;
+    if (error instanceof CaseRename) throw refuse(error.message, error.paths, rename);
     throw error instanceof NoDiskForm ? refuse(error.message, [], error.why === "sparse" ? widen : byHand(id)) : error;
   });
   const absent = conflicts.filter((path) => sparse.includes(path));
