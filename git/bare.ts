@@ -79,9 +79,10 @@ export class BareRepository {
     return new ObjectReader(this.git, this.store());
   }
 
-  async *pack(wanted: string[], held: string[]): AsyncGenerator<Buffer> {
+  /** A small one that is not `kept` is sent sooner than it could be compressed. */
+  async *pack(wanted: string[], held: string[], { kept = true } = {}): AsyncGenerator<Buffer> {
     const objects = this.objects();
-    const small = await smallPack(objects, wanted, held).finally(objects[Symbol.dispose].bind(objects));
+    const small = await smallPack(objects, wanted, held, kept ? 1 : 0).finally(objects[Symbol.dispose].bind(objects));
     yield* small ? [small] : this.git.pack(wanted, held);
   }
 

@@ -7,7 +7,12 @@ const MOST_BYTES = 2 ** 20;
 class TooLarge extends Error {}
 
 /** A pack of all that the `wanted` trees add to the `held` ones, or undefined if git would make it sooner. */
-export async function smallPack(reader: ObjectReader, wanted: string[], held: string[]): Promise<Buffer | undefined> {
+export async function smallPack(
+  reader: ObjectReader,
+  wanted: string[],
+  held: string[],
+  level: number,
+): Promise<Buffer | undefined> {
   const listed = new Set<string>();
   const blobs: string[] = [];
   const objects: GitObject[] = [];
@@ -48,6 +53,5 @@ export async function smallPack(reader: ObjectReader, wanted: string[], held: st
     if (error instanceof TooLarge) return undefined;
     throw error;
   }
-  // It is sent once and not kept, and so small that sending takes less time than compressing would.
-  return formatPack(objects, { level: 0 });
+  return formatPack(objects, { level });
 }

@@ -114,7 +114,7 @@ export async function stageCheckout(scratch: Scratch, memo: Memo, { trackedOnly 
   };
 }
 
-/** To find them git looks up every path's attributes, so it is not asked where nothing could give one. */
+/** To find them git looks up every path's attributes, so it is not asked where no known file could give one. */
 async function lfsFilesOf({ git, checkout }: Scratch, listing: Promise<string>): Promise<RawPath[]> {
   const { root, commonDirectory, config } = checkout;
   const settings = process.env.XDG_CONFIG_HOME || join(homedir(), ".config");
@@ -122,6 +122,7 @@ async function lfsFilesOf({ git, checkout }: Scratch, listing: Promise<string>):
     join(root, ".gitattributes"),
     join(commonDirectory, "info/attributes"),
     join(settings, "git/attributes"),
+    "/etc/gitattributes",
   ];
   const possible =
     config.has("core.attributesfile") || usual.some(existsSync) || (await listing).includes(".gitattributes\0");

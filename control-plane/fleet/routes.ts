@@ -46,7 +46,7 @@ export function fleetRoutes(api: Api, services: Services): void {
         ancestor === undefined ? [] : [await storedView(services, snapshot, ancestor, { spec: { gates }, withheld })];
       const wanted = treesFor(manifest, request.query.of);
       const bare = await services.repositories.open(snapshot.repository, [...wanted, ...held]);
-      return reply.type("application/octet-stream").send(Readable.from(bare.pack(wanted, held)));
+      return reply.type("application/octet-stream").send(Readable.from(bare.pack(wanted, held, { kept: false })));
     },
   );
 
