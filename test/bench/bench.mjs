@@ -15,6 +15,7 @@ const PARTS = {
   start: async () => (await import("./start.mjs")).measureStart(),
   output: async () => (await import("./growth.mjs")).measureOutput(),
   environment: async () => (await import("./growth.mjs")).measureEnvironment(options),
+  input: async () => (await import("./input.mjs")).measureInput(),
   audit: () => import("./audit.mjs"),
   gateway: async () => (await import("./gateway.mjs")).measureGateway(),
   agents: async () => (await import("./agents.mjs")).measureAgents(),
