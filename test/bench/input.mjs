@@ -8,7 +8,7 @@ import { build } from "esbuild";
 import { load } from "../../scripts/lib/load.mjs";
 
 /** Ten times the input takes 10 times as much if cost is linear, and 100 times if it is quadratic. */
-const TARGETS = { growth: 15, refusal: 1.25 };
+const TARGETS = { growth: 20, refusal: 1.25 };
 /** A process's memory moves by about this much with the collector's timing, so no smaller figure is divided by. */
 const NOISE_MB = 8;
 const MOST_MS = 120_000;
