@@ -170,7 +170,7 @@ test("team replicas share only PostgreSQL and a key, and push a task once betwee
   expect(await push(await startReplica(newKey))).toMatchObject(refused(2, /same COUNTERSIGN_SECRET_KEY/));
   const stranger = { COUNTERSIGN_TOKEN: await team.token("user", "other") };
   expect(await team.caller.json(["repo", "remove", "team"], { env: stranger })).toMatchObject(
-    refused(2, /Only developer/),
+    refused(2, /needs the role admin on team, and other is an approver/),
   );
 
   const [{ document }] = await team.sql("SELECT document FROM task");
