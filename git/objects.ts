@@ -26,10 +26,13 @@ export function objectId({ type, content }: GitObject): string {
     .digest("hex");
 }
 
-/** Handing a small buffer to another thread takes longer than compressing it, and so does clearing zlib's full tables. */
+/**
+ * Handing a small buffer to another thread takes longer than compressing it, and so does clearing zlib's full tables.
+ * The result keeps its whole chunk alive, which is 16 KB by default.
+ */
 async function compress(content: Buffer, level: number): Promise<Buffer> {
   return content.length < 16 * 1024
-    ? deflateSync(content, { level, windowBits: 12, memLevel: 4 })
+    ? deflateSync(content, { level, windowBits: 12, memLevel: 4, chunkSize: content.length + 64 })
     : promisify(deflate)(content, { level });
 }
 
@@ -130,11 +133,13 @@ export class ObjectReader implements Disposable {
 
   /** The first `limit` bytes, without holding the rest in memory. */
   async head(oid: string, limit: number): Promise<Buffer> {
-    let head = Buffer.alloc(0);
+    const kept: Buffer[] = [];
+    let size = 0;
     for await (const chunk of this.chunks(oid)) {
-      if (head.length < limit) head = Buffer.concat([head, chunk]);
+      if (size < limit) kept.push(chunk);
+      size += chunk.length;
     }
-    return head.subarray(0, limit);
+    return Buffer.concat(kept, Math.min(size, limit));
   }
 
   async sha256(oid: string): Promise<string> {
