@@ -8,7 +8,7 @@ import * as z from "zod";
 import { BACKUP_VERSION, BackupManifest, BackupRows, BackupSeal } from "./backup.js";
 import { parseJson } from "./json.js";
 import { Failure, messageOf } from "./status.js";
-import { ByteReader, readAtMost, type Bytes } from "./streams.js";
+import { ByteReader, readWithin, type Bytes } from "./streams.js";
 import { clip } from "./text.js";
 
 // A backup is a gzipped tar: the manifest, then rows and packs, then a checksum of all that. See docs/backup.md.
@@ -134,7 +134,8 @@ export async function* readArchive(file: string, earlier?: string): AsyncGenerat
 }
 
 async function json(content: Bytes): Promise<unknown> {
-  return parseJson((await readAtMost(content, MAX_DOCUMENT_BYTES)).toString());
+  const bytes = await readWithin(content, MAX_DOCUMENT_BYTES, (over) => new Error(`a document in it is ${over}`));
+  return parseJson(bytes.toString());
 }
 
 function parse<T extends z.ZodType>(schema: T, value: unknown, name: string): z.output<T> {

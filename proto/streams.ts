@@ -12,6 +12,14 @@ export async function readAtMost(source: Bytes, limit: number): Promise<Buffer> 
   return Buffer.concat(chunks, Math.min(size, limit));
 }
 
+/** All of it. Past `limit` bytes it throws what `refuse` makes of the words "over the limit of 8 MiB". */
+export async function readWithin(source: Bytes, limit: number, refuse: (over: string) => Error): Promise<Buffer> {
+  const bytes = await readAtMost(source, limit + 1);
+  if (bytes.length <= limit) return bytes;
+  const size = limit < 2 ** 20 ? `${String(limit / 2 ** 10)} KiB` : `${String(limit / 2 ** 20)} MiB`;
+  throw refuse(`over the limit of ${size}`);
+}
+
 /** Reads a stream by count or by delimiter. It pulls only what it is asked for, so back-pressure holds. */
 export class ByteReader {
   private buffered: Buffer = Buffer.alloc(0);

@@ -1,8 +1,8 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { Credential } from "../../proto/remote.js";
-import { codeOf, refusal } from "../../proto/status.js";
-import { readAtMost } from "../../proto/streams.js";
+import { codeOf, Failure, refusal } from "../../proto/status.js";
+import { readWithin } from "../../proto/streams.js";
 import { parseFlag } from "../flags.js";
 import { variable } from "../home.js";
 
@@ -35,6 +35,7 @@ export async function readCredential({
     }
   } else if (tokenFile !== undefined) {
     text = await readToken(tokenFile).catch((error: unknown) => {
+      if (error instanceof Failure) throw error;
       throw refusal(`--token-file names no file that can be read (${String(codeOf(error))}).`);
     });
     if (text === "") throw refusal("--token-file gave no token: it is empty.");
@@ -50,7 +51,11 @@ export async function readCredential({
 
 async function readToken(file: string): Promise<string> {
   if (file === "-" && process.stdin.isTTY) return (await askUnseen()).trim();
-  return (await readAtMost(file === "-" ? process.stdin : createReadStream(file), MAX_FILE_BYTES)).toString().trim();
+  const source = file === "-" ? process.stdin : createReadStream(file);
+  const bytes = await readWithin(source, MAX_FILE_BYTES, (over) =>
+    refusal(`--token-file gave no token: it is ${over}.`),
+  );
+  return bytes.toString().trim();
 }
 
 /** With no output stream, readline turns the terminal's echo off and shows nothing in its place. */

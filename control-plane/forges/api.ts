@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { parseJson } from "../../proto/json.js";
 import { Failure } from "../../proto/status.js";
-import { readAtMost } from "../../proto/streams.js";
+import { readWithin } from "../../proto/streams.js";
 import { textsIn } from "../../proto/text.js";
 import type { Link } from "../remotes/link.js";
 
@@ -110,7 +110,9 @@ export class ForgeApi {
         signal,
         body: body && Buffer.from(JSON.stringify(body)),
       });
-      const text = (await readAtMost(reply, MAX_REPLY_BYTES)).toString();
+      const tooLong = (over: string): Failure =>
+        new Failure("transport_error", `The reply of ${url.origin}${url.pathname} is ${over}.`);
+      const text = (await readWithin(reply, MAX_REPLY_BYTES, tooLong)).toString();
       return { code: reply.statusCode ?? 0, headers: reply.headers, text };
     } catch (error) {
       return error instanceof Failure ? error : new Failure("transport_error", `${outbound.explain(url, error)}.`);

@@ -5,7 +5,7 @@ import { parseJson } from "../../proto/json.js";
 import type { HttpRequest } from "../../proto/http.js";
 import { HttpUrl, matchesHost } from "../../proto/network.js";
 import { Failure } from "../../proto/status.js";
-import { readAtMost } from "../../proto/streams.js";
+import { readWithin } from "../../proto/streams.js";
 import { isHttp } from "./hosts.js";
 import type { Link } from "./link.js";
 
@@ -46,7 +46,8 @@ export class LfsServer {
       headers: { accept: MEDIA_TYPE, "content-type": MEDIA_TYPE, ...this.link.authorization(url) },
       body: Buffer.from(JSON.stringify({ operation: "download", transfers: ["basic"], objects })),
     });
-    const body = parseJson((await readAtMost(reply, MAX_REPLY_BYTES)).toString());
+    const bytes = await readWithin(reply, MAX_REPLY_BYTES, (over) => this.failure(`${url.href} gave a reply ${over}`));
+    const body = parseJson(bytes.toString());
     const offers = z.object({ objects: z.array(Offer) }).safeParse(body).data?.objects;
     if (reply.statusCode === 200 && offers) return new Map(offers.map((offer) => [offer.oid, offer]));
     const said = z.object({ message: z.string() }).safeParse(body).data?.message ?? "";
