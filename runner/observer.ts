@@ -24,7 +24,7 @@ export function observe(
   waitsMs: number,
 ): () => Promise<Observation> {
   const stdin = new PassThrough();
-  const changed: string[] = [];
+  const changed = new Set<string>();
   let part: "mention" | "changed" | "reports" = "mention";
   let dropsJunit = false;
   let path: string | undefined;
@@ -33,7 +33,7 @@ export function observe(
       [part, dropsJunit] = ["changed", field.length > 0];
     } else if (part === "changed") {
       if (field.length === 0) part = "reports";
-      else if (changed.length < MAX_CHANGED) changed.push(fromRaw(field.toString("latin1")));
+      else if (changed.size < MAX_CHANGED) changed.add(fromRaw(field.toString("latin1")));
     } else if (path === undefined) {
       path = field.toString();
     } else {
@@ -49,7 +49,7 @@ export function observe(
     stdin.end("\n");
     const { exitCode, stderr } = await checked;
     if (exitCode !== 0) return { changed: `they could not be checked (${stderr})`, dropsJunit };
-    return { changed: changed.length > 0 ? clip(listSome(changed), 2000) : undefined, dropsJunit };
+    return { changed: changed.size > 0 ? clip(listSome([...changed]), 2000) : undefined, dropsJunit };
   };
 }
 

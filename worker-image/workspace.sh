@@ -178,7 +178,11 @@ case $action in
     [ "$(fingerprint "$HOME/index")" = "$1" ] || { echo "the record of the checkout was altered" >&2; exit 1; }
     GIT_INDEX_FILE=$HOME/index
     # The first looks with several threads. It fails for a file that was only touched, and only warns of one it cannot see.
-    warned=$(git diff-files --quiet --ignore-submodules=dirty 2>&1) && [ -z "$warned" ] || git ls-files -z --modified
+    if ! warned=$(git diff-files --quiet --ignore-submodules=dirty 2>&1) || [ -n "$warned" ]; then
+      git ls-files -z --modified
+      # That follows a link which has taken a folder's place, and a link can lead each process somewhere else.
+      git diff-files -z --name-only --diff-filter=D --ignore-submodules=dirty
+    fi
     printf '\0'
     wait
     echo >"$HOME/checked"

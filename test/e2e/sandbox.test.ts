@@ -218,9 +218,13 @@ describe("gates", () => {
     ]);
   });
 
-  test("cannot hide a change by closing its folder to the observer", async () => {
+  test.each([
+    ["closing its folder to the observer", "echo z > shut/a.txt; chmod 700 shut"],
+    ["putting a link in its folder's place", "mv shut moved; ln -s moved shut"],
+    ["deleting it @slow", "rm shut/a.txt"],
+  ])("cannot hide a change to a file by %s", async (_, gate) => {
     const repo = cs.repository({ ...FILES, "shut/a.txt": "a\n" });
-    const task = await cs.run(repo, oneAttempt("echo b > b.txt"), "--gate", "echo z > shut/a.txt; chmod 700 shut");
+    const task = await cs.run(repo, oneAttempt("echo b > b.txt"), "--gate", gate);
     expect((await cs.json(["show", task.id])).invocations[1].result.gates).toMatchObject([
       { outcome: "changed_files", detail: "shut/a.txt" },
     ]);
