@@ -115,7 +115,7 @@ async function serveUntilStopped(
       background,
       settings,
       keys,
-      variables: variableHashes([...keys, ...variables, "DOCKER_HOST", "DOCKER_CONTEXT"]),
+      variables: variableHashes([...keys, ...variables, "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG"]),
     };
     writeHomeFile(SERVER_FILE, JSON.stringify(file));
     telemetry.monitor?.readiness.start(draining);

@@ -111,7 +111,7 @@ export class ForgeApi {
         body: body && Buffer.from(JSON.stringify(body)),
       });
       const tooLong = (over: string): Failure =>
-        new Failure("transport_error", `The reply of ${url.origin}${url.pathname} is ${over}.`);
+        new Failure("needs_context", `The reply of ${url.origin}${url.pathname} is ${over}.`);
       const text = (await readWithin(reply, MAX_REPLY_BYTES, tooLong)).toString();
       return { code: reply.statusCode ?? 0, headers: reply.headers, text };
     } catch (error) {
