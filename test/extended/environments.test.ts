@@ -76,7 +76,8 @@ test("a team's runner has no token and no proxy; ten tasks build once; two that 
   await registry.publish("extra", "1.0.0", { scripts: { postinstall: "touch /home/worker/ran" } });
   const registries = { npm: { url: registry.url, token_env: "TOKEN" }, "@corp": registry.url };
   const config = { network: { proxy: proxy.url, ca_file: ca.file }, setup: { registries } };
-  const cs = await start(Team, { config, env: { TOKEN } });
+  // A container that stood by would keep its image from being removed.
+  const cs = await start(Team, { config, env: { TOKEN }, runnerConfig: { runner: { standby_seconds: 0 } } });
   const repo = cs.repository(files);
 
   const ten = await Promise.all([...Array(10).keys()].map((n) => cs.run(repo, `touch ${n}`, ...needs("public"))));

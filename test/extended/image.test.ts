@@ -20,7 +20,8 @@ test("a missing worker image is built by the first task, and another installatio
   const base = { repo: "countersign-test-base", tag: randomUUID() };
   await docker.getImage(usual.tag).tag(base);
   onTestFinished(() => docker.getImage(`${base.repo}:${base.tag}`).remove());
-  const config = { runner: { base_image: `${base.repo}:${base.tag}` } };
+  // A container that stood by would keep the image from being removed.
+  const config = { runner: { base_image: `${base.repo}:${base.tag}`, standby_seconds: 0 } };
   const cs = await Embedded.start({ config });
   onTestFinished(() => cs.remove());
 

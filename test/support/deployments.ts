@@ -189,7 +189,7 @@ export class Team extends Deployment {
   serverProcess;
   runnerProcess;
 
-  static async start({ config = {}, env = {}, runner = true } = {}) {
+  static async start({ config = {}, env = {}, runner = true, runnerConfig = undefined } = {}) {
     const team = new this();
     [team.postgres, team.nats, team.port] = await Promise.all([startPostgres(), startNats(), freePort()]);
     const bus = { COUNTERSIGN_NATS_URL: team.nats.url };
@@ -201,6 +201,7 @@ export class Team extends Deployment {
     });
     await team.startServer();
     team.runner = new Installation({
+      config: runnerConfig,
       env: { ...url, ...bus, COUNTERSIGN_TOKEN: await team.token("runner", "runner-1") },
     });
     team.caller = new Installation({ env: { ...url, COUNTERSIGN_TOKEN: await team.token("user", "developer") } });
