@@ -30,7 +30,8 @@ const digest = (bytes) => createHash("sha256").update(bytes).digest("hex").slice
 
 export function scratchFolder() {
   const folder = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "countersign-test-")));
-  onTestFinished(() => fs.rmSync(folder, { recursive: true, force: true }));
+  // A server that is installed there writes its compiled code as it exits, just after `stop` has returned.
+  onTestFinished(() => fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
   return folder;
 }
 
