@@ -9,7 +9,7 @@ import { hmac, SECRET, startReceiver } from "../support/triggers.js";
 
 const REPO = "/repos/acme/app";
 const gitea = new Gitea();
-let cs, provider, relay, alice, label, task, pull;
+let cs, provider, relay, alice, label, task, pull, twin;
 
 const read = async (path, options?) => (await cs.api(path, options)).json();
 const deliver = ({ body, headers }) =>
@@ -36,7 +36,7 @@ beforeAll(async () => {
   provider = await startProvider(agreeable);
   // It keeps what Gitea sends, and follows the server to its next port.
   relay = await startReceiver((request) =>
-    deliver(request).then(
+    deliver(Object.assign(request, twin)).then(
       ({ status }) => [status],
       () => [502],
     ),
@@ -94,8 +94,14 @@ test("a label from someone who is not allowed starts nothing, even when an allow
 });
 
 test("an allowed person's label starts a task, whose scope, gates, routes and budget the issue cannot change", async () => {
+  const [ignored, delivered] = [relay.requests.at(-1), relay.requests.length];
   await gitea.api("DELETE", `${REPO}/issues/1/labels/${label}`);
+  await expect.poll(() => relay.requests.length).toBe(delivered + 1);
+  // As happens when both are within one second, Gitea's next event is the same as the one that was ignored.
+  twin = ignored;
   await setLabel(1, label);
+  await expect.poll(() => relay.requests.length).toBe(delivered + 2);
+  twin = undefined;
   await said(1).toContain("Started task");
   [task] = (await read("/tasks")).tasks;
   expect(task).toMatchObject({
@@ -163,7 +169,7 @@ test("a review's comment on a line revises it, and the pull request is updated o
 test("its own comments, which its token's allowed owner posts, are no orders, and none is posted twice", async () => {
   const listed = await cs.json(["triggers"]);
   expect(listed).toMatchObject({ code: 0, stuck: [], triggers: [{ name: "app", problem: null }] });
-  expect(listed.orders.map(({ state }) => state)).toEqual(["revised", "revised", "started", "ignored", "refused"]);
+  expect(listed.orders.map(({ state }) => state)).toEqual(["revised", "revised", "started", "refused"]);
   const story = ["Started", "has a question", "/countersign RUN", "back with its worker", "waits for", "/pulls/2"];
   expect(await gitea.comments("acme/app", 1)).toEqual(story.map((words) => expect.stringContaining(words)));
   expect((await read("/tasks")).tasks).toMatchObject([{ approvals: [{ by: { name: "alice" } }] }]);

@@ -52,11 +52,25 @@ export async function receive(
       ? { threadId, state: "pending", document: JSON.stringify(order) }
       : { state: "refused", reason, document: JSON.stringify(withoutText(order)) };
     const { count } = await tx.forgeOrder.createMany({ data: [{ id, trigger: name, ...row }], skipDuplicates: true });
-    if (count === 0) return { result: "repeated", message: "It was delivered before." };
+    if (count === 0) {
+      if (order.id === undefined && (await lookAgain(tx, id))) await wake(tx, { id: String(threadId) });
+      return { result: "repeated", message: "It was delivered before." };
+    }
     if (!allowed) return { result: "not_allowed", message: reason };
     await wake(tx, { id: String(threadId) });
     return { result: "accepted", message: "To see what becomes of it: countersign triggers" };
   });
+}
+
+/**
+ * Two of Gitea's events within a second can be the same to the byte, though only the second set our label. The forge is
+ * asked which acts are new, so a true repeat still does nothing.
+ */
+async function lookAgain(tx: Tx, id: string): Promise<boolean> {
+  const reopened = await tx.$executeRaw`
+    UPDATE forge_order SET state = 'pending', reason = NULL
+    WHERE id = ${id} AND state = 'ignored' AND task_id IS NULL AND received_at > now() - interval '1 minute'`;
+  return reopened > 0;
 }
 
 /** Until the signature is checked, the sender is told nothing of this server. */
