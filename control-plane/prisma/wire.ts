@@ -7,7 +7,7 @@ const REPLAN_AFTER = 5000;
 
 const ignore = (): void => undefined;
 
-/** Stands in for `pg`'s socket. Through a real one, a statement spends longer on the way than in the database. */
+/** Stands in for `pg`'s socket. Through a real one, each of a statement's messages takes a system call and a turn of its own. */
 export class Wire extends Duplex {
   private exchanges = 0;
 

@@ -40,7 +40,7 @@ function lazily(make) {
   );
 }
 
-/** A schema is built when its module loads. A command uses a quarter of those, so the rest wait or are dropped. */
+/** A schema is built when its module loads. A command uses a third of those, so the rest wait or are dropped. */
 const lazySchemas = {
   name: "lazy-schemas",
   setup(plugin) {
