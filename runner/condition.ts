@@ -71,13 +71,21 @@ export class Condition {
   }
 
   /** A failure that was this runner's own is reported as a lost sandbox, so that it is tried again. */
-  async judge({ result, error }: Invoked): Promise<InvocationResult> {
+  async judge(invoke: (onFailure: () => void) => Promise<Invoked>): Promise<InvocationResult> {
+    // There may be room again by the time that a worker is captured, or a red gate is tried on the snapshot.
+    const atFailure = { low: false };
+    const { result, error } = await invoke(() => {
+      this.measure().then(
+        () => (atFailure.low ||= this.isLowOnDisk()),
+        () => undefined,
+      );
+    });
     const failed = SYMPTOMS.includes(result.outcome) || result.gates.some(({ outcome }) => outcome !== "passed");
-    const fault = failed ? await this.blame(error) : undefined;
+    const fault = failed ? await this.blame(error, atFailure) : undefined;
     return fault ? { ...result, outcome: "sandbox_lost", message: fault, gates: [] } : result;
   }
 
-  private async blame(cause: unknown): Promise<string | undefined> {
+  private async blame(cause: unknown, atFailure: { low: boolean }): Promise<string | undefined> {
     try {
       // The engine may have come back since.
       if (cause instanceof Unanswered) throw cause;
@@ -86,7 +94,7 @@ export class Condition {
       // Another runner's engine may answer. The only runner says what is wrong.
       return this.shared ? messageOf(error).replace(/\.$/, "") : undefined;
     }
-    return this.isLowOnDisk() ? "its runner ran low on disk (runner.min_free_mb)" : undefined;
+    return atFailure.low || this.isLowOnDisk() ? "its runner ran low on disk (runner.min_free_mb)" : undefined;
   }
 
   private async findFault(): Promise<Fault | undefined> {

@@ -13,6 +13,8 @@ export interface Host {
   sandboxes: Sandboxes;
   reporters: Reporters;
   spoolFolder: string;
+  /** Told as soon as a worker or a gate has failed. */
+  onFailure?: () => void;
 }
 
 export function hostOn(backend: Backend, spoolFolder: string): Host {

@@ -78,5 +78,5 @@ async function runWorker(
     lease.log.add("note", error.message);
   });
   if (!manifest.answers && !manifest.leads) host.sandboxes.startSpare(sandbox.image, manifest, lease.signal);
-  return lease.timeline.time("agent", work(sandbox, manifest, lease, host.spoolFolder));
+  return lease.timeline.time("agent", work(sandbox, manifest, lease, host));
 }

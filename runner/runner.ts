@@ -100,7 +100,7 @@ export async function runRunner({
 
 async function runLease(host: Host, lease: Lease, condition: Condition): Promise<void> {
   try {
-    await lease.finish(await condition.judge(await invoke(host, lease)));
+    await lease.finish(await condition.judge((onFailure) => invoke({ ...host, onFailure }, lease)));
   } catch (error) {
     if (!lease.signal.aborted) {
       console.error(`The result of ${lease.timeline.invocation} could not be reported: ${messageOf(error)}`);

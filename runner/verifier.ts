@@ -40,6 +40,7 @@ export class Verifier {
       gates.push(...records);
       const red = records.find(({ outcome }) => outcome !== "passed");
       if (red) {
+        this.host.onFailure?.();
         const known = manifest.on_snapshot?.gate === gates.length - 1 ? manifest.on_snapshot.outcome : undefined;
         red.on_snapshot = known ?? (await this.outcomeOnSnapshot(stage, records.length));
         lease.log.add("note", describeOnSnapshot(red).trim());

@@ -15,6 +15,7 @@ import { codex } from "./agents/codex.js";
 import { command } from "./agents/command.js";
 import { gemini } from "./agents/gemini.js";
 import { qwen } from "./agents/qwen.js";
+import type { Host } from "./host.js";
 import { relayLeadCalls, withLeadTool } from "./lead-calls.js";
 import type { Lease } from "./lease.js";
 import { relayModelCalls } from "./model-calls.js";
@@ -41,9 +42,10 @@ export async function work(
   sandbox: Sandbox,
   manifest: WorkerManifest,
   lease: Lease,
-  spoolFolder: string,
+  { spoolFolder, onFailure }: Host,
 ): Promise<Ending> {
   const { outcome, message } = await runAgent(sandbox, manifest, lease);
+  if (outcome === "agent_failed") onFailure?.();
   const ending = { outcome, message: clipWords(message, MAX_MESSAGE_LENGTH) };
   if (manifest.answers ?? manifest.leads) {
     void sandbox.destroy();
