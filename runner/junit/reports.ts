@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import picomatch from "picomatch";
 import type { Gate } from "../../proto/gate.js";
 import { encodePath } from "../../proto/path.js";
 import { pathMatcher } from "../../proto/path-matcher.js";
@@ -28,7 +29,10 @@ export class Reports {
     this.named = typeof gate.junit === "string";
     const pattern = typeof gate.junit === "string" ? gate.junit : ".";
     // With the slash, `reports/*` covers the folders that it matches too.
-    this.covers = pathMatcher([pattern, posix.join(pattern, "/")], { broad: false });
+    const plainly = pathMatcher([pattern, posix.join(pattern, "/")], { broad: false });
+    // Unlike other globs, this one may have groups, such as `@(unit|e2e)`. Only backtracking can match those.
+    const grouped = pattern.includes("(") ? picomatch([pattern, posix.join(pattern, "**")], { dot: true }) : undefined;
+    this.covers = (path) => plainly(encodePath(Buffer.from(path))) || grouped?.(path) === true;
   }
 
   /** Where the observer is to look, as `workspace.sh changed` takes it. */
@@ -44,7 +48,7 @@ export class Reports {
 
   async addFile(found: string, content: Buffer): Promise<void> {
     const path = posix.normalize(found);
-    if (!this.covers(encodePath(Buffer.from(path)))) return;
+    if (!this.covers(path)) return;
     await this.add(path, content.toString(), content.length);
   }
 

@@ -121,6 +121,8 @@ test.each([
   ["out", "./out/a/r.xml", true],
   ["out/", "output/r.xml", false],
   ["out/*", "out/a/r.xml", true],
+  ["out/*@(unit|e2e).xml", "out/r-e2e.xml", true],
+  ["out/*@(unit|e2e).xml", "out/r-lint.xml", false],
   ["out/*.{xml,report}", "out/.r.report", true],
   ["out/*.xml", "out/a/r.xml", false],
   ["**/r.xml", '"a"/r.xml', true],
