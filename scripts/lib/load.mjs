@@ -6,20 +6,26 @@ import { build } from "esbuild";
 
 const ROOT = join(import.meta.dirname, "../..");
 
-/** Imports a file that needs TypeScript, by its path from the project's root. Node 20 cannot, so it is bundled first. */
-export async function load(file) {
+/** Bundles a file that needs TypeScript, by its path from the project's root. The caller removes the file that it names. */
+export async function bundle(file) {
   // From here the bundle finds both its packages and the package's root.
   const outfile = join(ROOT, "node_modules/.cache", `${randomUUID()}.mjs`);
+  await build({
+    entryPoints: [join(ROOT, file)],
+    outfile,
+    bundle: true,
+    format: "esm",
+    platform: "node",
+    target: "node20.19",
+    packages: "external",
+  });
+  return outfile;
+}
+
+/** Imports such a file, which Node 20 cannot do as it is. */
+export async function load(file) {
+  const outfile = await bundle(file);
   try {
-    await build({
-      entryPoints: [join(ROOT, file)],
-      outfile,
-      bundle: true,
-      format: "esm",
-      platform: "node",
-      target: "node20.19",
-      packages: "external",
-    });
     return await import(pathToFileURL(outfile));
   } finally {
     rmSync(outfile, { force: true });

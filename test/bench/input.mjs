@@ -1,11 +1,9 @@
 // How the cost of an input grows up to its limit, and what it costs to refuse one far past it. It needs no container.
 import { execFileSync } from "node:child_process";
-import { randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { build } from "esbuild";
-import { load } from "../../scripts/lib/load.mjs";
+import { bundle, load } from "../../scripts/lib/load.mjs";
 
 /** Ten times the input takes 10 times as much if cost is linear, and 100 times if it is quadratic. */
 const TARGETS = { growth: 20, refusal: 1.25 };
@@ -14,22 +12,6 @@ const NOISE_MB = 8;
 const MOST_MS = 120_000;
 /** A tenth would fit in the usual young generation and never be collected, and threads that wait on each other use time. */
 const NODE_FLAGS = ["--expose-gc", "--max-semi-space-size=1", "--single-threaded-gc"];
-
-/** Bundled once, and beside the packages, since it is started dozens of times. */
-async function bundleReader() {
-  const outfile = join(import.meta.dirname, "../../node_modules/.cache", `${randomUUID()}.mjs`);
-  const entryPoints = [join(import.meta.dirname, "input-reader.ts")];
-  await build({
-    entryPoints,
-    outfile,
-    bundle: true,
-    format: "esm",
-    platform: "node",
-    target: "node20.19",
-    packages: "external",
-  });
-  return outfile;
-}
 
 function compare(label, cost, base, target) {
   const [time, memory] = [cost.ms / base.ms, cost.mb / Math.max(base.mb, NOISE_MB)];
@@ -61,7 +43,8 @@ async function measureKind(reader, home, { name, limit, write, past }) {
 /** Returns whether every figure meets its target, for the kinds whose names match. */
 export async function measureInput(names = /./) {
   const { KINDS } = await load("test/bench/input-kinds.ts");
-  const reader = await bundleReader();
+  // Once, since it is started dozens of times.
+  const reader = await bundle("test/bench/input-reader.ts");
   const met = [];
   try {
     for (const kind of KINDS.filter(({ name }) => names.test(name))) {
